@@ -1,0 +1,1 @@
+"""Readers of text: lcapy formulas, linear restrictions, and Stata and poLCA commands."""
