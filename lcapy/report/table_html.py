@@ -11,7 +11,8 @@ from lcapy.report.table_layout import Cell, Grid, Page, spans
 # No colour is named, so the table suits any theme. The class is doubled to outrank Jupyter's rules.
 _STYLE = """<style>
 & {display: table; margin: .5em 0 1em; font-variant-numeric: tabular-nums}
-& table {border-collapse: collapse; border: 0; margin: 0; color: inherit; table-layout: auto}
+& table {border-collapse: collapse; border: 0; margin: 0; table-layout: auto}
+& table {color: inherit; font-size: inherit}
 & table tr, & table tbody tr:nth-child(n) {background: none; border: 0}
 & table th, & table td {border: 0; padding: .2em .7em; text-align: right; white-space: nowrap}
 & table th {font-weight: 600; vertical-align: bottom}
