@@ -88,7 +88,7 @@ class Family(ABC):
 
     def is_density(self, y: Array, extras: Extras) -> Array:
         """Which rows contribute a density, as opposed to a probability."""
-        return np.zeros(len(y), bool)
+        return np.zeros(y.shape[-1], bool)
 
     @abstractmethod
     def prepare(self, y: Array, extras: Extras) -> Array:

@@ -1,0 +1,101 @@
+"""The tails of a gamma distribution, with derivatives in its shape.
+
+W = log(Y / mean) has the log density c(k) - k (exp(w) - 1 - w) for shape k. Derivatives of a tail
+are moments of that exponent over the tail, so one quadrature gives them all, on the log scale.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from lcapy.arrays import Array
+from lcapy.families.base import Derivatives
+from lcapy.families.numerics import (
+    HALF_LOG_2PI,
+    bounded_exp,
+    bounded_exponent,
+    is_single,
+    log_complement,
+    stirling,
+)
+
+
+def log_normalizer(shape: Array) -> tuple[Array, Array, Array]:
+    """c(k), k c'(k) and k² c''(k), where c(k) = k log k - k - lgamma(k)."""
+    k = shape.astype(float)
+    value, first, second = stirling(k)
+    value = 0.5 * np.log(k) - HALF_LOG_2PI - value
+    dtype = shape.dtype
+    return value.astype(dtype), (0.5 - first).astype(dtype), (-0.5 - second).astype(dtype)
+
+
+def log_gamma_tail(w: Array, shape: Array, upper: bool, exact: bool) -> Derivatives:
+    """log P(W > w) if `upper`, else log P(W <= w), with derivatives in w and log(shape).
+
+    Unless `exact`, the only second derivative is that in w.
+    """
+    outer = _outer_tail(w, shape, exact)
+    inner = log_complement(outer)
+    keep = ((w >= 0) == upper).astype(w.dtype)
+    swap = 1 - keep
+    return Derivatives(
+        keep * outer.value + swap * inner.value,
+        [keep * a + swap * b for a, b in zip(outer.first, inner.first, strict=True)],
+        {pair: keep * h + swap * inner.second[pair] for pair, h in outer.second.items()},
+    )
+
+
+def _outer_tail(w: Array, shape: Array, exact: bool) -> Derivatives:
+    """The tail that lies away from the mode at zero, over which the density only falls."""
+    single = is_single(w)
+    x = shape * bounded_exp(w)
+    excess = np.expm1(bounded_exponent(w))
+    side = 2 * (w >= 0).astype(w.dtype) - 1
+    reach = _reach(x, shape, shape * excess, side, depth=13.0 if single else 38.0)
+    # A small shape has a long left tail with all its curvature near one end.
+    longest = float(np.sqrt(np.fmax.reduce(np.abs(reach), axis=None, initial=0)))
+    count = min(max(9, 2 * longest), 24) if single else min(max(32, 6 * longest), 600)
+    run = shape * reach
+    mass, mean, square, growth = (np.zeros_like(x) for _ in range(4))
+    step, fall, density = (np.empty_like(x) for _ in range(3))
+    for node, log_weight in _legendre(int(count)):
+        np.expm1(np.multiply(reach, node, out=step), out=step)
+        np.multiply(run, node, out=fall)
+        fall -= np.multiply(x, step, out=density)
+        np.exp(np.add(fall, log_weight, out=density), out=density)
+        mass += density
+        growth += np.multiply(step, density, out=step)
+        density *= fall
+        mean += density
+        if exact:
+            square += density * fall
+    mean /= mass
+    constant, constant_slope, constant_bend = log_normalizer(shape)
+    deviance = shape * (excess - w)
+    slope = -1 / (mass * reach)
+    pull = constant_slope - deviance + mean
+    second = {(0, 0): slope * (x * growth / mass)}
+    if exact:
+        second[0, 1] = -slope * mean
+        second[1, 1] = square / mass - mean * mean + pull + constant_bend
+    return Derivatives(constant - deviance - np.log(np.abs(slope)), [slope, pull], second)
+
+
+def _reach(x: Array, shape: Array, rate: Array, side: Array, depth: float) -> Array:
+    """A step d, a little past the one at which x expm1(d) - shape d reaches `depth`."""
+    rate = np.abs(rate).clip(0, 1e18) if is_single(x) else np.abs(rate)
+    step = 2 * depth / (rate + np.sqrt(rate * rate + 2 * depth * x))
+    step = np.minimum(side * step, np.log1p((depth + shape * step) / x))
+    for _ in range(1 if is_single(x) else 3):
+        rise = x * np.expm1(step)
+        step -= (rise - shape * step - depth) / (rise + x - shape)
+    return step
+
+
+@cache
+def _legendre(count: int) -> list[tuple[float, float]]:
+    """Gauss-Legendre nodes on (0, 1), with the logs of their weights."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return list(zip(((nodes + 1) / 2).tolist(), np.log(weights / 2).tolist(), strict=True))

@@ -1,0 +1,272 @@
+"""The logistic, normal and extreme-value distributions behind the logit, probit and cloglog links.
+
+They are also the error distributions of the location-scale families.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cache
+
+import numpy as np
+
+from lcapy.arrays import Array
+from lcapy.errors import ModelError, suggest
+from lcapy.families.base import Derivatives
+from lcapy.families.numerics import (
+    HALF_LOG_2PI,
+    bounded_exp,
+    is_single,
+    polynomial,
+    special,
+)
+
+# A function of one variable, then its first and second derivatives: three fresh arrays.
+Curve = tuple[Array, Array, Array]
+
+# Added to the open end of an interval: as good as infinite, but its square fits float32.
+FAR = 1e9
+
+
+class Link(ABC):
+    """A standard distribution with a log-concave density. All methods hold in both far tails."""
+
+    is_symmetric = True
+
+    @abstractmethod
+    def cdf(self, x: Array) -> Array:
+        """P(X <= x)."""
+
+    def sf(self, x: Array) -> Array:
+        """P(X > x)."""
+        return self.cdf(-x)
+
+    @abstractmethod
+    def quantile(self, lower: Array, upper: Array) -> Array:
+        """The x with cdf(x) = lower and sf(x) = upper, read from the smaller of the two."""
+
+    @abstractmethod
+    def inverse_log_sf(self, log_upper: Array) -> Array:
+        """The x with log sf(x) = log_upper."""
+
+    @abstractmethod
+    def log_pdf(self, x: Array) -> Curve: ...
+
+    @abstractmethod
+    def log_cdf(self, x: Array) -> Curve: ...
+
+    def log_sf(self, x: Array) -> Curve:
+        value, first, second = self.log_cdf(-x)
+        return value, np.negative(first, out=first), second
+
+    def log_tails(self, x: Array) -> tuple[Curve, Curve]:
+        return self.log_cdf(x), self.log_sf(x)
+
+    @abstractmethod
+    def log_interval(self, lower: Array, upper: Array) -> Derivatives:
+        """log P(lower < X <= upper) and its derivatives in the two ends; NaN if lower > upper."""
+
+    def draw(self, rng: np.random.Generator, lower: Array, upper: Array) -> Array:
+        """Draws that are truncated to (lower, upper), either of which may be infinite."""
+        sign = np.where(self.is_symmetric & (upper < -lower), -1.0, 1.0)
+        near, far = np.sort([sign * lower, sign * upper], axis=0).clip(-FAR, FAR)
+        start, end = self.log_sf(near)[0], self.log_sf(far)[0]
+        drawn = start + np.log1p(rng.random(len(start)) * np.expm1(end - start))
+        return (sign * self.inverse_log_sf(drawn)).clip(lower, upper)
+
+
+class Logistic(Link):
+    def cdf(self, x: Array) -> Array:
+        return special().expit(x)
+
+    def quantile(self, lower: Array, upper: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(lower) - np.log(upper)
+
+    def inverse_log_sf(self, log_upper: Array) -> Array:
+        return np.log(-np.expm1(log_upper)) - log_upper
+
+    def log_pdf(self, x: Array) -> Curve:
+        value, first, second = self.log_cdf(x)
+        return 2 * value - x, 2 * first - 1, 2 * second
+
+    def log_cdf(self, x: Array) -> Curve:
+        odds = bounded_exp(-x)
+        value = np.log1p(odds)
+        np.negative(value, out=value)
+        np.minimum(value, x, out=value)  # right even where the odds were capped
+        second = -1 - odds
+        odds /= second
+        first = np.negative(odds, out=odds)
+        return value, first, np.divide(first, second, out=second)
+
+    def log_tails(self, x: Array) -> tuple[Curve, Curve]:
+        value, first, second = lower = self.log_cdf(x)
+        return lower, (value - x, second / first, second.copy())
+
+    def log_interval(self, lower: Array, upper: Array) -> Derivatives:
+        # F(b) - F(a) = F(b) S(a) (1 - exp(a - b))
+        value, odds, bend = _log_gap(lower, upper)
+        low, high = self.log_sf(lower), self.log_cdf(upper)
+        value += low[0]
+        value += high[0]
+        second = {(0, 0): low[2] - bend, (0, 1): bend, (1, 1): high[2] - bend}
+        return Derivatives(value, [low[1] - odds, high[1] + odds], second)
+
+
+class Normal(Link):
+    def cdf(self, x: Array) -> Array:
+        return special().ndtr(x)
+
+    def quantile(self, lower: Array, upper: Array) -> Array:
+        return np.where(lower < upper, special().ndtri(lower), -special().ndtri(upper))
+
+    def inverse_log_sf(self, log_upper: Array) -> Array:
+        return -special().ndtri_exp(log_upper)
+
+    def log_pdf(self, x: Array) -> Curve:
+        first = -x
+        value = x * first
+        value *= 0.5
+        value -= HALF_LOG_2PI
+        return value, first, np.full(1, -1, x.dtype)
+
+    def log_cdf(self, x: Array) -> Curve:
+        # With Mills' ratio M(|x|), Φ is φ M below zero and 1 - φ M above.
+        above = (x > 0).astype(x.dtype)
+        value = x * x
+        value *= -0.5
+        value -= HALF_LOG_2PI
+        first = value * above
+        value -= first
+        first = bounded_exp(first)
+        rest = _mills_ratio(np.abs(x))
+        rest *= first
+        rest -= above
+        np.abs(rest, out=rest)
+        first /= rest
+        value += np.log(rest, out=rest)
+        second = np.add(x, first, out=rest)
+        second *= first
+        np.negative(second, out=second)
+        return value, first, second.clip(-1, 0, out=second)
+
+    def log_interval(self, lower: Array, upper: Array) -> Derivatives:
+        # An interval above zero is mirrored, so that the difference is one of small numbers.
+        mirrored = (lower + upper > 0).astype(lower.dtype)
+        kept = 1 - mirrored
+        near = self.log_cdf(np.minimum(upper, -lower))
+        far = self.log_cdf(np.minimum(lower, -upper))
+        odds = 1 / np.expm1(near[0] - far[0])
+        more = 1 + odds
+        near_slope, far_slope = more * near[1], odds * far[1]
+        near_bend = more * near[2] - odds * near_slope * near[1]
+        far_bend = -odds * far[2] - more * far_slope * far[1]
+        first = [
+            -(kept * far_slope + mirrored * near_slope),
+            kept * near_slope + mirrored * far_slope,
+        ]
+        second = {
+            (0, 0): kept * far_bend + mirrored * near_bend,
+            (0, 1): near_slope * far_slope,
+            (1, 1): kept * near_bend + mirrored * far_bend,
+        }
+        return Derivatives(near[0] - np.log1p(odds), first, second)
+
+
+class ExtremeValue(Link):
+    """The distribution of the log of a unit exponential: cdf(x) = 1 - exp(-exp(x))."""
+
+    is_symmetric = False
+
+    def cdf(self, x: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return -np.expm1(-np.exp(x))
+
+    def sf(self, x: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.exp(-np.exp(x))
+
+    def quantile(self, lower: Array, upper: Array) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.inverse_log_sf(np.where(lower < upper, np.log1p(-lower), np.log(upper)))
+
+    def inverse_log_sf(self, log_upper: Array) -> Array:
+        return np.log(-log_upper)
+
+    def log_pdf(self, x: Array) -> Curve:
+        second = -bounded_exp(x)
+        return x + second, 1 + second, second
+
+    def log_cdf(self, x: Array) -> Curve:
+        hazard = bounded_exp(x)
+        odds = np.expm1(hazard)
+        first = hazard / odds
+        second = 1 - hazard
+        second -= first
+        second *= first
+        value = np.log1p(np.reciprocal(odds, out=odds), out=odds)
+        np.negative(value, out=value)
+        return np.minimum(value, x, out=value), first, second.clip(None, 0, out=second)
+
+    def log_sf(self, x: Array) -> Curve:
+        value = -bounded_exp(x)
+        return value, value.copy(), value.copy()
+
+    def log_interval(self, lower: Array, upper: Array) -> Derivatives:
+        # S(a) - S(b) = S(a) F(c), where exp(c) = exp(b) - exp(a)
+        log_share, odds, bend = _log_gap(lower, upper)
+        value, slope, curve = self.log_cdf(upper + log_share)
+        hazard = bounded_exp(lower)
+        more = 1 + odds
+        bend *= slope
+        curve_low = curve * odds
+        second = {
+            (0, 0): curve_low * odds - bend - hazard,
+            (0, 1): bend - curve_low * more,
+            (1, 1): curve * more * more - bend,
+        }
+        return Derivatives(value - hazard, [-(slope * odds + hazard), slope * more], second)
+
+
+def _log_gap(lower: Array, upper: Array) -> Curve:
+    """log(1 - exp(lower - upper)), its derivative in `upper`, and minus the second."""
+    odds = 1 / np.expm1(upper - lower)
+    value = np.log1p(odds)
+    return np.negative(value, out=value), odds, odds * (1 + odds)
+
+
+def _mills_ratio(x: Array) -> Array:
+    """(1 - Φ(x)) / φ(x) for x >= 0; overwrites `x`."""
+    if not is_single(x):
+        return np.sqrt(np.pi / 2) * special().erfcx(x * np.sqrt(0.5))
+    x += 4
+    t = np.divide(4, x, out=x)
+    ratio = polynomial(t, _mills_polynomial())
+    ratio *= t
+    return ratio
+
+
+@cache
+def _mills_polynomial() -> list[float]:
+    """Mills' ratio over t, as a polynomial in t = 4 / (4 + x) that is good to float32."""
+    series = np.polynomial.Chebyshev.interpolate(
+        lambda t: _mills_ratio(4 / t - 4) / t, 8, domain=[0, 1]
+    )
+    return [float(c) for c in series.convert(kind=np.polynomial.Polynomial).coef]
+
+
+LINKS: dict[str, Link] = {"logit": Logistic(), "probit": Normal(), "cloglog": ExtremeValue()}
+
+
+def binary_link(name: str) -> Link:
+    """The distribution whose CDF is the inverse of the link `name`.
+
+    Examples
+    --------
+    >>> float(binary_link("probit").quantile(1.0, 1e-20).round(4))
+    9.2623
+    """
+    if name not in LINKS:
+        raise ModelError(f"{name!r} is not a link for probabilities.{suggest(name, LINKS)}")
+    return LINKS[name]

@@ -1,0 +1,144 @@
+"""Array functions that the families share.
+
+They use numpy alone where they can: in float32 its `exp` and `log` are some forty times quicker
+than scipy's special functions, and arithmetic with a 0/1 mask is ten times quicker than `where`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from types import ModuleType
+
+import numpy as np
+
+from lcapy.arrays import Array
+from lcapy.families.base import Derivatives
+
+HALF_LOG_2PI = 0.5 * float(np.log(2 * np.pi))
+
+# exp(60) is short of -LOG_ZERO, and leaves room in float32 for the products in a Hessian.
+_HIGHEST_EXPONENT = 60.0
+
+# B(2j) / (2j (2j - 1)), the coefficients of Stirling's series.
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+
+
+@cache
+def special() -> ModuleType:
+    """`scipy.special`, which is slow to import."""
+    import scipy.special
+
+    return scipy.special
+
+
+def is_single(x: Array) -> bool:
+    return bool(x.dtype == np.float32)
+
+
+def bounded_exponent(x: Array) -> Array:
+    """`x` held to the range in which `exp` neither vanishes nor gets near overflow."""
+    return x.clip(-80.0 if is_single(x) else -700.0, _HIGHEST_EXPONENT)
+
+
+def bounded_exp(x: Array) -> Array:
+    exponent = bounded_exponent(x)
+    return np.exp(exponent, out=exponent)
+
+
+def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
+    """Horner's rule in place, for two or more coefficients from the constant up."""
+    total = x * coefficients[-1]
+    for coefficient in coefficients[-2:0:-1]:
+        total += coefficient
+        total *= x
+    total += coefficients[0]
+    return total
+
+
+def is_count(y: Array) -> Array:
+    return np.isfinite(y) & (y >= 0) & (y == np.floor(y))
+
+
+def moments(x: Array, weights: Array) -> tuple[float, float]:
+    """The weighted mean and variance, with a variance of 1 for constant data."""
+    mean = float(np.average(x, weights=weights))
+    variance = float(np.average((x - mean) ** 2, weights=weights))
+    return mean, variance if variance > (1e-14 * mean) ** 2 else 1.0
+
+
+def stirling(x: Array, exact: bool = True) -> tuple[Array, Array, Array]:
+    """S(x), x S'(x) and x² S''(x), where S(x) = lgamma(x) - (x - 1/2) log x + x - log √(2π).
+
+    Densities written with S have no large terms that cancel. Unless `exact`, the third result is
+    only within 15%.
+    """
+    if is_single(x):
+        value, first, second = _shifted_series(x, steps=2, terms=3, exact=exact)
+    else:
+        value, first, second = _series(x, len(_STIRLING), exact)
+        small = np.nonzero(x < 10)
+        value[small], first[small], second[small] = _shifted_series(
+            x[small], steps=10, terms=len(_STIRLING), exact=exact
+        )
+    return value, first, second if exact else 1 / (2 + 6 * x)
+
+
+def _series(x: Array, terms: int, exact: bool) -> tuple[Array, Array, Array]:
+    inverse = 1 / x
+    square = inverse * inverse
+    powers = [(2 * j + 1, coefficient) for j, coefficient in enumerate(_STIRLING[:terms])]
+    value = polynomial(square, _STIRLING[:terms])
+    value *= inverse
+    first = polynomial(square, [-power * c for power, c in powers])
+    first *= inverse
+    if not exact:
+        return value, first, square
+    return value, first, inverse * polynomial(square, [p * (p + 1) * c for p, c in powers])
+
+
+def _shifted_series(x: Array, steps: int, terms: int, exact: bool) -> tuple[Array, Array, Array]:
+    """The series at x + steps, brought back by Γ(x + 1) = x Γ(x)."""
+    shifted = x + steps
+    value, first, second = _series(shifted, terms, exact)
+    log_ratio = np.log1p(steps / x)
+    ratio = x / shifted
+    first -= 0.5
+    first *= ratio
+    first += x * log_ratio
+    first -= 0.5
+    shifted -= 0.5
+    log_ratio *= shifted
+    value += log_ratio
+    value -= steps
+    if exact:
+        second = (second + 0.5) * ratio * ratio - steps * ratio + 0.5
+    for step in range(1, steps):
+        share = x / (x + step)
+        value += np.log(share)
+        first -= share
+        if exact:
+            second += share * share
+    return value, first, second
+
+
+def log_difference(larger: Derivatives, smaller: Derivatives) -> Derivatives:
+    """log(exp(larger) - exp(smaller)); `larger` must have every pair that `smaller` has."""
+    gap = larger.value - smaller.value
+    gap = gap.clip(np.finfo(gap.dtype).tiny * 1e3, None, out=gap)
+    odds = 1 / np.expm1(gap)
+    slopes = [a - b for a, b in zip(larger.first, smaller.first, strict=True)]
+    pulls = [odds * slope for slope in slopes]
+    second = {
+        (i, j): h + odds * (h - smaller.second.get((i, j), 0)) - pulls[i] * (pulls[j] + slopes[j])
+        for (i, j), h in larger.second.items()
+    }
+    first = [g + pull for g, pull in zip(larger.first, pulls, strict=True)]
+    return Derivatives(larger.value - np.log1p(odds), first, second)
+
+
+def log_complement(part: Derivatives) -> Derivatives:
+    """log(1 - exp(part))."""
+    zero = np.zeros(1, part.value.dtype)
+    one = Derivatives(zero, [zero] * len(part.first), dict.fromkeys(part.second, zero))
+    return log_difference(one, part)
