@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from numbers import Integral
 
@@ -22,6 +23,7 @@ __all__ = [
     "Span",
     "class_count",
     "quote",
+    "unused_name",
 ]
 
 DEFAULT_LATENT = "C"
@@ -36,6 +38,13 @@ def class_count(value: object) -> int:
     raise ModelError(
         f"The number of classes must be a whole number from 1 to {limits.CLASSES}, not {value!r}."
     )
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """A name for a latent variable that is no column's: `name`, with underscores as needed."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 @dataclass(frozen=True)

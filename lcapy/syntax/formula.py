@@ -7,11 +7,11 @@ import re
 from dataclasses import dataclass, field, replace
 
 from lcapy import limits
-from lcapy.errors import ModelError, suggest
+from lcapy.errors import suggest
 from lcapy.graph import DEFAULT_LATENT, Association, Equation, Latent, ModelGraph, Span, class_count
 from lcapy.syntax.options import read_options
 from lcapy.syntax.rhs import names_in
-from lcapy.syntax.scanner import Piece, quote, scan
+from lcapy.syntax.scanner import Piece, check_text, quote, scan
 
 # A line goes on if it ends in an operator or the next one starts with one.
 _LINE_BREAK = re.compile(r"[-+*:,|~=]\s++|(?<!\s)\s++(?=[-+*:,|~])")
@@ -58,11 +58,7 @@ def parse(text_or_graph: str | ModelGraph, classes: int | None = None) -> ModelG
         if classes is None or {latent.classes for latent in graph.latents} == {classes}:
             return graph
         return parse(str(graph), classes)
-    if not isinstance(text_or_graph, str):
-        raise ModelError(
-            f"The formula must be text such as 'y1 + y2 ~ 1 | C(2)', not a "
-            f"{type(text_or_graph).__name__}. The formula comes first, then the data."
-        )
+    check_text(text_or_graph, "y1 + y2 ~ 1 | C(2)")
     whole = scan(text_or_graph)
     reader = _Reader(classes)
     for statement in _statements(whole):
@@ -74,7 +70,7 @@ def _statements(whole: Piece) -> list[Piece]:
     if "\n" in whole.outline:
         joined = _LINE_BREAK.sub(lambda found: found.group().replace("\n", " "), whole.outline)
         text = "".join(" " if o == " " else t for t, o in zip(whole.text, joined, strict=True))
-        whole = Piece(whole.source, whole.start, text, joined.replace("\n", ";"))
+        whole = replace(whole, text=text, outline=joined.replace("\n", ";"))
     return [statement for statement in whole.split(";") if statement]
 
 
@@ -92,7 +88,8 @@ def _responses(piece: Piece) -> tuple[str | Span, ...]:
     return tuple(responses)
 
 
-def _predictors(piece: Piece) -> str:
+def checked_predictors(piece: Piece) -> str:
+    """A right-hand side, refused if its top level is malformed."""
     if not piece:
         raise piece.error("The right-hand side is empty. Write 1 for no predictors.")
     for pattern, reason in _PREDICTOR_FAULTS:
@@ -134,7 +131,7 @@ class _Reader:
                 raise bar.error("'~~' holds in every class and takes no bar. Remove it.")
             self._read_association(left, body.cut(1), options)
             return
-        responses, predictors = _responses(left), _predictors(body)
+        responses, predictors = _responses(left), checked_predictors(body)
         latent, classes = (None, None) if bar is None else self._read_bar(bar)
         stated = () if options is None else read_options(options)
         equation = Equation(responses, predictors, latent, classes, stated)

@@ -9,8 +9,8 @@ import math
 import re
 from collections.abc import Collection
 
-from lcapy.errors import FormulaError, ModelError, listing, suggest
-from lcapy.syntax.scanner import NUMBER, check_length, check_nesting
+from lcapy.errors import FormulaError, listing, suggest
+from lcapy.syntax.scanner import NUMBER, check_nesting, check_text
 
 Linear = tuple[dict[str, float], float]
 
@@ -34,9 +34,7 @@ def parse_linear(text: str, names: Collection[str]) -> list[Linear]:
     >>> parse_linear("y~x[1] = 2 * y~x[2] - 1", ["y~x[1]", "y~x[2]"])
     [({'y~x[1]': 1.0, 'y~x[2]': -2.0}, 1.0)]
     """
-    if not isinstance(text, str):
-        raise ModelError(f"Expected text such as 'y~x[1] = y~x[2]', not a {type(text).__name__}.")
-    check_length(text)
+    check_text(text, "y~x[1] = y~x[2]")
     reader = _Reader(text, tuple(names))
     sides = [reader.sum(0)]
     while reader.take("="):

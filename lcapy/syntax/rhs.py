@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 import re
 
-from lcapy.syntax.scanner import BACKTICKED, NUMBER, PLAIN_NAME, STRING, scan, unquote
+from lcapy.syntax.scanner import BACKTICKED, NUMBER, PLAIN_NAME, STRING, quote, scan, unquote
 
 _MODULES = frozenset({"np", "numpy", "contr"})
 _TOKEN = re.compile(
@@ -49,3 +49,8 @@ def names_in(text: str) -> list[str]:
                 continue
             names.append(name.rpartition(".")[0] if token["role"] else name)
     return list(dict.fromkeys(filter(None, names)))
+
+
+def python_name(name: str) -> str:
+    """A column name as it must be spelt inside a call, where a dot would mean an attribute."""
+    return f"`{name}`" if "." in name else quote(name)

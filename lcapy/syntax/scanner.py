@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 
 from lcapy import limits
-from lcapy.errors import FormulaError
+from lcapy.errors import FormulaError, ModelError
 
 # \w lacks combining accents and the vowel signs of Indic scripts and Thai.
 _LETTER = r"[\w\u0300-\u036f\u0900-\u0e7f]"
@@ -48,8 +48,10 @@ def unquote(token: str) -> str:
     return token
 
 
-def check_length(text: str) -> None:
-    """Refuse text past the limit on length."""
+def check_text(text: object, example: str) -> None:
+    """Refuse what is not text like `example`, or is past the limit on length."""
+    if not isinstance(text, str):
+        raise ModelError(f"Expected text such as {example!r}, not a {type(text).__name__}.")
     if len(text) > limits.FORMULA_LENGTH:
         reason = f"The text is longer than the limit of {limits.FORMULA_LENGTH:,} characters."
         raise FormulaError(reason, text, limits.FORMULA_LENGTH)
@@ -74,6 +76,7 @@ class Piece:
     start: int
     text: str
     outline: str
+    marks: re.Pattern[str]
 
     def __bool__(self) -> bool:
         return bool(self.text)
@@ -83,7 +86,8 @@ class Piece:
         text = self.text[start:stop]
         start += len(text) - len(text.lstrip())
         text = text.strip()
-        return Piece(self.source, self.start + start, text, self.outline[start : start + len(text)])
+        outline = self.outline[start : start + len(text)]
+        return Piece(self.source, self.start + start, text, outline, self.marks)
 
     def partition(self, mark: str) -> tuple[Piece, Piece | None]:
         """What stands before the first top-level `mark`, and after it (None without one)."""
@@ -102,10 +106,10 @@ class Piece:
         """The parts whose outline matches `pattern`."""
         return [self.cut(*found.span()) for found in re.finditer(pattern, self.outline)]
 
-    def inside(self, marks: re.Pattern[str] = _FORMULA_MARKS) -> Piece:
+    def inside(self) -> Piece:
         """What stands between this piece's first opening bracket and its last character."""
         opening = min(at for mark in _CLOSERS if (at := self.outline.find(mark)) >= 0)
-        return _scan(self.source, self.start + opening + 1, self.text[opening + 1 : -1], marks)
+        return _scan(self.source, self.start + opening + 1, self.text[opening + 1 : -1], self.marks)
 
     def error(self, reason: str, offset: int = 0) -> FormulaError:
         """An error that points into this piece."""
@@ -140,14 +144,13 @@ class Piece:
         return int(value)
 
 
-def scan(source: str, marks: re.Pattern[str] = _FORMULA_MARKS) -> Piece:
+def scan(source: str, marks: re.Pattern[str] = _FORMULA_MARKS, tidied: str | None = None) -> Piece:
     """Check the quotes and brackets of `source`, and outline its top level.
 
     `marks` matches brackets, newlines and stray quotes, with the groups `quoted` for quoted text
-    and `blank` for comments.
+    and `blank` for comments. `tidied`, of the same length, is read in place of `source`.
     """
-    check_length(source)
-    return _scan(source, 0, source, marks)
+    return _scan(source, 0, tidied or source, marks)
 
 
 def _scan(source: str, offset: int, text: str, marks: re.Pattern[str]) -> Piece:
@@ -175,4 +178,4 @@ def _scan(source: str, offset: int, text: str, marks: re.Pattern[str]) -> Piece:
     if opened:
         reason = f"This {text[opened[-1]]!r} is never closed."
         raise FormulaError(reason, source, offset + opened[-1])
-    return Piece(source, offset, "".join(clean), "".join(outline)).cut(0)
+    return Piece(source, offset, "".join(clean), "".join(outline), marks).cut(0)
