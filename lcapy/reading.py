@@ -97,7 +97,7 @@ def _remedy(error: Exception) -> str:
 
 
 def _read_text(file: Path, options: dict[str, Any]) -> Contents:
-    defaults = {"index_col": False, "low_memory": False}
+    defaults = {"index_col": False, "low_memory": False, "skipinitialspace": True}
     if _extension(file) == ".tsv" and "delimiter" not in options:
         options = {"sep": "\t"} | options
     if options.get("engine", "c") != "c":
@@ -149,7 +149,11 @@ def _read_cells(
                     f"'NA' in the column {name!r} was read as missing. Pass keep_default_na=False "
                     "if it is a code like the column's others, or True if it does mean missing."
                 )
-    return frame
+    return frame.rename(columns=_trimmed)
+
+
+def _trimmed(name: object) -> object:
+    return name.strip() if isinstance(name, str) else name
 
 
 def _as_list(values: Any) -> list[Any]:
@@ -163,7 +167,8 @@ def _has_two_letter_codes(column: pd.Series) -> bool:
 
 
 def _check_header(frame: pd.DataFrame, header: list[str], file: Path) -> None:
-    repeated = [name for name, count in Counter(header).items() if name != "" and count > 1]
+    uses = Counter(map(_trimmed, header))
+    repeated = [name for name, count in uses.items() if name != "" and count > 1]
     if repeated:
         raise DataError(
             f"{file.name!r} has more than one column named {listing(repeated)}. Rename them in the "

@@ -165,6 +165,14 @@ def test_ordinary_csv_variants_read_alike(csv):
         csv("é,b\n1,2\n", "cp1252")
 
 
+def test_spaces_around_names_and_after_commas_are_dropped(csv):
+    frame = csv("a , b \n1, yes\n2, NA\n")
+    assert frame.count().to_dict() == {"a": 2, "b": 1}
+    assert frame["b"][0] == "yes"
+    with pytest.raises(DataError, match="more than one column named a"):
+        csv("a,a \n1,2\n")
+
+
 def test_na_values_add_to_the_usual_ones(csv):
     text = "a,b\n-9,-9\nNA,\n1,1\n"
     assert list(csv(text, na_values=-9).count()) == [1, 1]
