@@ -7,7 +7,7 @@ from lcapy.errors import FormulaError, ModelError
 from lcapy.graph import Association, Equation, Latent, ModelGraph, Span
 from lcapy.syntax.formula import parse
 from lcapy.syntax.rhs import names_in, split_terms
-from tests.syntax.texts import damaged, survivors
+from tests.syntax.texts import assert_refused_at_mark, damaged, survivors
 
 FORMULAS = [
     "weekly + command ~ 1 | C(3)",
@@ -123,9 +123,7 @@ def test_with_classes():
     ],
 )
 def test_errors_point_at_the_fault(marked, message):
-    with pytest.raises(FormulaError, match=message) as caught:
-        parse(marked.replace("§", ""))
-    assert caught.value.position == marked.index("§")
+    assert_refused_at_mark(parse, marked, message)
 
 
 def test_length_limit():

@@ -2,7 +2,7 @@ import pytest
 
 from lcapy.errors import FormulaError
 from lcapy.syntax.linear import parse_linear
-from tests.syntax.texts import damaged, survivors
+from tests.syntax.texts import assert_refused_at_mark, damaged, survivors
 
 SQUARE, GROUP = "drvisits~I(age ** 2)[2]", "y~1[2,sex=f]"
 NAMES = [SQUARE, GROUP, "y=2~x[1]", "P(A=1)[3]", "cov(a,b)[2]", "A[1]", "y~a", "y~a:b", "2~x"]
@@ -41,9 +41,7 @@ def test_expressions(text):
     ],
 )
 def test_errors(marked, message):
-    with pytest.raises(FormulaError, match=message) as caught:
-        parse_linear(marked.replace("§", ""), NAMES)
-    assert caught.value.position == marked.index("§")
+    assert_refused_at_mark(lambda text: parse_linear(text, NAMES), marked, message)
 
 
 def test_names_that_differ_only_in_spaces():

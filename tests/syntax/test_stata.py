@@ -3,11 +3,12 @@ import pandas as pd
 import pytest
 from formulaic import model_matrix
 
-from lcapy.errors import DataError, FormulaError
+from lcapy.errors import DataError
+from lcapy.families import make_family
 from lcapy.syntax.formula import parse
 from lcapy.syntax.linear import parse_linear
 from lcapy.syntax.stata import Start, evaluate, translate
-from tests.syntax.texts import damaged, survivors
+from tests.syntax.texts import assert_refused_at_mark, damaged, survivors
 
 COLUMNS = ["y", "y1", "y2", "y3", "y4", "x", "x1", "x2", "z", "g", "t", "d", "w", "income"]
 FREE = "equal=none"
@@ -15,7 +16,7 @@ MODELS = {
     ". gsem (y1-y3 /// items\n> y4<-), logit ///\n> lclass(C 3) nolog\n. estat lcprob": (
         "y1 + y2 + y3 + y4 ~ 1 | C(3), family=logit"
     ),
-    ". gsem (y1 y2 <- , logit) /// (y3 <- , ologit) /// (y4 <- , poisson), lclass(C 3)\n. estat gof": (
+    ". gsem (y1 y2 <- , logit) /// (y3 <- , ologit) /// (y4 <- , poisson), lcl(C 3)\n. estat gof": (
         "y1 + y2 ~ 1 | C(3), family=logit; y3 ~ 1, family=ologit; y4 ~ 1, family=poisson"
     ),
     "gsem (y? <- , logit)\n (C <- x1 inc), lcl(C 3)": (
@@ -101,6 +102,11 @@ def test_models(command):
     said = translate(command, COLUMNS)
     assert said.graph == parse(MODELS[command])
     assert said.constraints == ()
+    for equation in said.graph.equations:  # the families take the options as they are spelt
+        options = dict(equation.options)
+        for general in ("equal", "covariance", "offset", "exposure", "base"):
+            options.pop(general, None)
+        make_family(options.pop("family"), options, levels=2)
 
 
 @pytest.mark.parametrize("command", CONSTRAINED)
@@ -226,9 +232,7 @@ def test_labels_are_not_compared_with_numbers():
     ],
 )
 def test_refusals_name_the_cause(marked, message):
-    with pytest.raises(FormulaError, match=message) as caught:
-        translate(marked.replace("§", ""), COLUMNS)
-    assert caught.value.position == marked.index("§")
+    assert_refused_at_mark(lambda text: translate(text, COLUMNS), marked, message)
 
 
 def test_any_text_gives_a_translation_or_a_position():

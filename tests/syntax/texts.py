@@ -1,6 +1,8 @@
-"""Damaged text for the fuzz tests."""
+"""Checks on faulty text that every reader's tests share."""
 
 import random
+
+import pytest
 
 from lcapy.errors import FormulaError
 
@@ -30,3 +32,10 @@ def survivors(read, texts):
             assert error.text == text and 0 <= error.position <= len(text), text
             assert "^" in str(error)
     return results
+
+
+def assert_refused_at_mark(read, marked, message):
+    """`read` refuses the text, and points where the § stands."""
+    with pytest.raises(FormulaError, match=message) as caught:
+        read(marked.replace("§", ""))
+    assert caught.value.position == marked.index("§")

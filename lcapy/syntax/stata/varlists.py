@@ -14,7 +14,7 @@ from lcapy.syntax.rhs import python_name
 from lcapy.syntax.scanner import Piece, quote
 from lcapy.syntax.stata.source import is_group
 
-_ITEM = r"(?:[^\s#@-]++|\s*+[#@-]++\s*+)++"
+_ITEM = r"(?:[^\s#@-]++|(?:(?<!\s)\s++)?[#@-]++\s*+)++"
 _OPERATOR = re.compile(r"[ci]|i?bn|i?b[0-9]{1,9}|i?[0-9]{1,9}|i?b\(first\)")
 
 
