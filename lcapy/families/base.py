@@ -39,7 +39,7 @@ class Units(NamedTuple):
 
 @dataclass(frozen=True)
 class Family(ABC):
-    """A conditional distribution for one response. Fields are plain values, so that it can be saved.
+    """A conditional distribution for one response. Fields are plain values, so it can be saved.
 
     Methods take `eta`, a sequence of arrays that broadcast against each other: the `n_linear`
     linear predictors, of shape (..., n), then the auxiliary parameters, of shape (..., 1). They
@@ -84,7 +84,7 @@ class Family(ABC):
 
     @abstractmethod
     def invalid(self, y: Array, extras: Extras) -> tuple[Array, str]:
-        """Which observed rows lie outside the support, and what is needed ("whole numbers >= 0")."""
+        """Which observed rows lie outside the support, and what is needed ("whole numbers")."""
 
     def is_density(self, y: Array, extras: Extras) -> Array:
         """Which rows contribute a density, as opposed to a probability."""

@@ -10,12 +10,19 @@ import numpy as np
 from lcapy.arrays import Array
 from lcapy.families.base import Derivatives, Extras, Family
 from lcapy.families.links import LINKS, Curve
-from lcapy.families.numerics import HALF_LOG_2PI, bounded_exponent, moments, special, stirling
+from lcapy.families.numerics import (
+    HALF_LOG_2PI,
+    bounded_exponent,
+    moments,
+    special,
+    squarable,
+    stirling,
+)
 
 
 @dataclass(frozen=True)
 class Beta(Family):
-    """The beta distribution with shapes mu s and (1 - mu) s, for mu = cdf(eta) and s = exp(logs)."""
+    """Beta with shapes mu s and (1 - mu) s, for mu = cdf(eta) and s = exp(logs)."""
 
     name = "beta"
     is_probability = True
@@ -96,12 +103,13 @@ def _shape_terms(log_y: Array, log_share: Curve, logs: Array, exact: bool) -> li
     value -= log_shape
     slope = pull * rate
     np.subtract(-0.5, curve, out=curve)
-    cross = curve * rate
-    bend = curve - shape
-    bend *= rate
-    bend *= rate
     if exact:
-        # The two curvatures in `rate` cancel for a vanishing shape, so they are summed first.
-        bend = pull * rate_slope + (pull + curve - shape) * rate * rate
         cross = (pull + curve) * rate
+        bend = pull * rate_slope + (cross - shape * rate) * rate
+    else:
+        rate = squarable(rate)
+        cross = curve * rate
+        bend = np.subtract(curve, shape, out=shape)
+        bend *= rate
+        bend *= rate
     return [value, slope, pull, bend, cross, curve]

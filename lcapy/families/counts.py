@@ -14,12 +14,14 @@ from lcapy.families.limited import Limited, first_failure, limit_rows
 from lcapy.families.links import LINKS
 from lcapy.families.numerics import (
     bounded_exp,
+    bounded_exponent,
     is_count,
     is_single,
     log_complement,
     moments,
     polynomial,
     special,
+    squarable,
     stirling,
 )
 
@@ -138,7 +140,8 @@ class NegativeBinomial(_Count):
 
     def log_density(self, prepared: Array, eta: Sequence[Array], exact: bool) -> Derivatives:
         y, log_y, constant = prepared[:3]
-        mu, size = bounded_exp(eta[0]), self._size(eta)
+        log_mu = bounded_exponent(eta[0])
+        mu, size = np.exp(log_mu), self._size([log_mu, eta[1]])
         residual, total, pooled = y - mu, size + y, size + mu
         relative = residual / pooled
         # log1p(relative), kept accurate as `relative` nears -1
@@ -146,7 +149,7 @@ class NegativeBinomial(_Count):
         np.copysign(log_ratio, residual, out=log_ratio)
         rising = _rising(y, size, exact)
         value = total * log_ratio
-        value += y * (eta[0] - log_y)
+        value += y * (log_mu - log_y)
         value += rising[0]
         value += constant
         slope = size * relative
@@ -159,7 +162,7 @@ class NegativeBinomial(_Count):
             curve = pull + slope * (slope / total) + rising[2]
             return self._chain(value, slope, pull, bend, slope * share, curve)
         # The squared score, with a term that bounds the step as the dispersion nears zero.
-        curve = np.abs(pull)
+        curve = np.abs(squarable(pull))
         curve *= -0.03 - curve
         return self._chain(value, slope, pull, bend, None, curve)
 
@@ -185,7 +188,7 @@ class NegativeBinomial(_Count):
     def log_probability(
         self, lower: Array | None, upper: Array | None, eta: Sequence[Array], exact: bool
     ) -> Derivatives:
-        mu, size = bounded_exp(eta[0]), self._size(eta)
+        mu, size = bounded_exp(eta[0]), self._size([bounded_exponent(eta[0]), eta[1]])
         log_zero, share = -size * np.log1p(mu / size), mu / (size + mu)
         slope = -size * share
         pull = size * _log1p_excess(-share, log_zero / size)

@@ -122,7 +122,7 @@ class LogNormal(_LogLocationScale):
 
 @dataclass(frozen=True)
 class LogLogistic(_LogLocationScale):
-    """log y is logistic with location eta and scale s = exp(logs); the mean is infinite if s >= 1."""
+    """log y is logistic about eta with scale s = exp(logs); the mean is infinite if s >= 1."""
 
     name = "loglogistic"
 

@@ -131,24 +131,22 @@ class Gaussian(Limited):
         return Derivatives(value, [slope, pull], second)
 
     def log_density(self, prepared: Array, eta: Sequence[Array], exact: bool) -> Derivatives:
-        result = _NORMAL.log_density(prepared[0], eta, exact or self._is_only_truncated)
+        result = _NORMAL.log_density(prepared[0], eta, exact or self.keeps_curvature)
         np.subtract(result.value, float(np.log(self.scale)), out=result.value)
         return result
 
     def log_probability(
         self, lower: Array | None, upper: Array | None, eta: Sequence[Array], exact: bool
     ) -> Derivatives:
-        return _NORMAL.log_probability(lower, upper, eta, exact or self._is_only_truncated)
+        return _NORMAL.log_probability(lower, upper, eta, exact or self.keeps_curvature)
 
     @property
-    def _is_only_truncated(self) -> bool:
+    def keeps_curvature(self) -> bool:
         return set(self.columns) <= {"ltrunc", "rtrunc"}
 
-    def truncated_curvature(
-        self, total: Derivatives, eta: Sequence[Array]
-    ) -> dict[tuple[int, int], Array]:
-        if not self._is_only_truncated:
-            return super().truncated_curvature(total, eta)
+    def truncated_curvature(self, total: Derivatives) -> dict[tuple[int, int], Array]:
+        if not self.keeps_curvature:
+            return super().truncated_curvature(total)
         # In an exponential family the Hessian is its expectation plus multiples of the score.
         return {
             (0, 0): total.second[0, 0].clip(-np.inf, 0),

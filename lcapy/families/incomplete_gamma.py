@@ -14,7 +14,6 @@ from lcapy.arrays import Array
 from lcapy.families.base import Derivatives
 from lcapy.families.numerics import (
     HALF_LOG_2PI,
-    bounded_exp,
     bounded_exponent,
     is_single,
     log_complement,
@@ -50,13 +49,13 @@ def log_gamma_tail(w: Array, shape: Array, upper: bool, exact: bool) -> Derivati
 def _outer_tail(w: Array, shape: Array, exact: bool) -> Derivatives:
     """The tail that lies away from the mode at zero, over which the density only falls."""
     single = is_single(w)
-    x = shape * bounded_exp(w)
-    excess = np.expm1(bounded_exponent(w))
+    held = w.clip(-40, 25) if single else bounded_exponent(w)
+    x = shape * np.exp(held)
     side = 2 * (w >= 0).astype(w.dtype) - 1
-    reach = _reach(x, shape, shape * excess, side, depth=13.0 if single else 38.0)
+    reach = _reach(x, shape, shape * np.expm1(held), side, depth=15.0 if single else 38.0)
     # A small shape has a long left tail with all its curvature near one end.
     longest = float(np.sqrt(np.fmax.reduce(np.abs(reach), axis=None, initial=0)))
-    count = min(max(9, 2 * longest), 24) if single else min(max(32, 6 * longest), 600)
+    count = min(max(10, 2.2 * longest), 32) if single else min(max(32, 6 * longest), 600)
     run = shape * reach
     mass, mean, square, growth = (np.zeros_like(x) for _ in range(4))
     step, fall, density = (np.empty_like(x) for _ in range(3))
@@ -73,7 +72,7 @@ def _outer_tail(w: Array, shape: Array, exact: bool) -> Derivatives:
             square += density * fall
     mean /= mass
     constant, constant_slope, constant_bend = log_normalizer(shape)
-    deviance = shape * (excess - w)
+    deviance = shape * (np.expm1(bounded_exponent(w)) - w)
     slope = -1 / (mass * reach)
     pull = constant_slope - deviance + mean
     second = {(0, 0): slope * (x * growth / mass)}
@@ -85,7 +84,7 @@ def _outer_tail(w: Array, shape: Array, exact: bool) -> Derivatives:
 
 def _reach(x: Array, shape: Array, rate: Array, side: Array, depth: float) -> Array:
     """A step d, a little past the one at which x expm1(d) - shape d reaches `depth`."""
-    rate = np.abs(rate).clip(0, 1e18) if is_single(x) else np.abs(rate)
+    rate = np.abs(rate)
     step = 2 * depth / (rate + np.sqrt(rate * rate + 2 * depth * x))
     step = np.minimum(side * step, np.log1p((depth + shape * step) / x))
     for _ in range(1 if is_single(x) else 3):

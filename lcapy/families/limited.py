@@ -10,10 +10,13 @@ import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.families.base import Derivatives, Extras, Family
+from lcapy.families.numerics import is_single, squarable
 
 # The last rows of `prepared`: whether y is exact, the interval that holds it if not, and the range
 # to which the sample is truncated. An open end is infinite.
 EXACT, LOWER, UPPER, FLOOR, CEILING = range(-5, 0)
+
+_Ends = tuple[Array | None, Array | None]
 
 
 def limit(extras: Extras, option: str, absent: float, n: int) -> Array:
@@ -28,7 +31,7 @@ def limit_rows(lower: Array, upper: Array, floor: Array, ceiling: Array) -> list
 
 
 def first_failure(observed: Array, checks: dict[str, Array]) -> tuple[Array, str]:
-    """The observed rows that fail any check, and the name of the first check that some row fails."""
+    """The observed rows that fail any check, and the name of the first check that fails."""
     failed = {need: observed & ~passed for need, passed in checks.items()}
     need = next((need for need, rows in failed.items() if rows.any()), next(iter(checks)))
     return np.any(list(failed.values()), axis=0), need
@@ -62,75 +65,75 @@ class Limited(Family):
     ) -> Derivatives:
         """log P(lower < Y <= upper), where None is an open end."""
 
-    def truncated_curvature(
-        self, total: Derivatives, eta: Sequence[Array]
-    ) -> dict[tuple[int, int], Array]:
+    def truncated_curvature(self, total: Derivatives) -> dict[tuple[int, int], Array]:
         """A stand-in for `total.second`, which truncation can make indefinite.
 
         A lone predictor keeps its own curvature. Otherwise this is the outer product of the
         scores, whose expectation is the information.
         """
-        if len(eta) == 1:
+        if self.keeps_curvature:
             return {(0, 0): total.second[0, 0].clip(-np.inf, 0)}
-        return {(i, j): -total.first[i] * total.first[j] for i, j in total.second}
+        slope, pull = map(squarable, total.first)
+        against = -slope
+        return {(0, 0): against * slope, (0, 1): against * pull, (1, 1): -pull * pull}
+
+    @property
+    def keeps_curvature(self) -> bool:
+        """Whether `truncated_curvature` reads the second derivatives."""
+        return not self.auxiliary
 
     def evaluate(self, prepared: Array, eta: Sequence[Array], exact: bool) -> Derivatives:
         total = self.log_density(prepared, eta, exact)
         if not self.is_limited:
             return total
-        censored = prepared[EXACT] == 0
-        for rows, part in self._parts(censored, prepared[LOWER], prepared[UPPER], eta, exact):
-            total = _merge(total, rows, part, subtract=False)
-        truncated = np.isfinite(prepared[FLOOR:]).any(axis=0)
-        for rows, part in self._parts(truncated, prepared[FLOOR], prepared[CEILING], eta, exact):
-            total = _merge(total, rows, part, subtract=True)
-        if exact or not {"entry", "ltrunc", "rtrunc"} & set(self.columns):
-            return total
-        return total._replace(second=self.truncated_curvature(total, eta))
+        stands_in = not exact and bool({"entry", "ltrunc", "rtrunc"} & set(self.columns))
+        if stands_in and not self.keeps_curvature:
+            total = total._replace(second={})
+        for rows, ends in _groups(prepared[EXACT] == 0, prepared[LOWER], prepared[UPPER]):
+            total = _merged(total, rows, self._part(rows, ends, eta, exact), subtract=False)
+        for rows, ends in _groups(True, prepared[FLOOR], prepared[CEILING]):
+            part = self._part(rows, ends, eta, exact)
+            # Past this, rounding could cancel two huge logs and make an absurd fit look good.
+            part.value.clip(-1e5 if is_single(part.value) else -1e12, 0, out=part.value)
+            total = _merged(total, rows, part, subtract=True)
+        return total._replace(second=self.truncated_curvature(total)) if stands_in else total
+
+    def _part(self, rows: Array, ends: _Ends, eta: Sequence[Array], exact: bool) -> Derivatives:
+        subset = [e if e.shape[-1] in (1, len(rows)) else e.take(rows, -1) for e in eta]
+        return self.log_probability(*ends, subset, exact)
 
     def linearized(self, prepared: Array) -> Array:
         return prepared[0, prepared[EXACT] == 1] if self.is_limited else prepared[0]
 
-    def _parts(
-        self, chosen: Array, lower: Array, upper: Array, eta: Sequence[Array], exact: bool
-    ) -> Iterator[tuple[Array | None, Derivatives]]:
-        """Log probabilities for the chosen rows alone, grouped by which ends are closed."""
-        if not chosen.any():
-            return
-        has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)
-        for low, high in (True, False), (False, True), (True, True):
-            rows = np.flatnonzero(chosen & (has_lower == low) & (has_upper == high))
-            if len(rows):
-                ends = lower[rows] if low else None, upper[rows] if high else None
-                whole = len(rows) == len(chosen)
-                subset = [e if whole or e.shape[-1] == 1 else e.take(rows, -1) for e in eta]
-                yield None if whole else rows, self.log_probability(*ends, subset, exact)
+
+def _groups(chosen: Array | bool, lower: Array, upper: Array) -> Iterator[tuple[Array, _Ends]]:
+    """The chosen rows that have a closed end, with their ends, grouped by which are closed."""
+    kinds = chosen * (np.isfinite(lower) + 2 * np.isfinite(upper))
+    for kind in 1, 2, 3:
+        rows = np.flatnonzero(kinds == kind)
+        if len(rows):
+            yield rows, (lower[rows] if kind != 2 else None, upper[rows] if kind != 1 else None)
 
 
-def _merge(
-    total: Derivatives, rows: Array | None, part: Derivatives, subtract: bool
-) -> Derivatives:
-    """`total` with `part` put in, or subtracted from, the given rows (None for all)."""
-    shape, zero = total.value.shape, np.zeros(1, total.value.dtype)
+def _merged(total: Derivatives, rows: Array, part: Derivatives, subtract: bool) -> Derivatives:
+    """`total` with `part` put in, or subtracted from, the given rows. It may reuse `total`."""
+    shape = total.value.shape
+    is_all = len(rows) == shape[-1]
     # One flat index is several times quicker than indexing the last axis.
-    flat = None if rows is None else np.arange(0, total.value.size, shape[-1])[:, None] + rows
+    index = rows if is_all else (np.arange(0, total.value.size, shape[-1])[:, None] + rows).ravel()
 
     def merged(whole: Array, piece: Array) -> Array:
-        if flat is None:
+        if is_all:
             return whole - piece if subtract else piece
         if whole.shape != shape or not whole.flags.c_contiguous:
             whole = np.broadcast_to(whole, shape).copy()
-        index = flat.ravel()
-        piece = np.broadcast_to(piece, (*shape[:-1], flat.shape[1])).ravel()
+        piece = np.broadcast_to(piece, (*shape[:-1], len(rows))).ravel()
         cells = whole.reshape(-1)
-        cells[index] = cells[index] - piece if subtract else piece
+        cells[index] = cells.take(index) - piece if subtract else piece
         return whole
 
     return Derivatives(
         merged(total.value, part.value),
         [merged(whole, piece) for whole, piece in zip(total.first, part.first, strict=True)],
-        {
-            pair: merged(total.second.get(pair, zero), part.second.get(pair, zero))
-            for pair in sorted({*total.second, *part.second})
-        },
+        {pair: merged(whole, part.second[pair]) for pair, whole in total.second.items()},
     )

@@ -17,6 +17,7 @@ from lcapy.families.numerics import (
     HALF_LOG_2PI,
     bounded_exp,
     is_single,
+    odds_of,
     polynomial,
     special,
 )
@@ -152,26 +153,25 @@ class Normal(Link):
         return value, first, second.clip(-1, 0, out=second)
 
     def log_interval(self, lower: Array, upper: Array) -> Derivatives:
-        # An interval above zero is mirrored, so that the difference is one of small numbers.
-        mirrored = (lower + upper > 0).astype(lower.dtype)
-        kept = 1 - mirrored
-        near = self.log_cdf(np.minimum(upper, -lower))
-        far = self.log_cdf(np.minimum(lower, -upper))
-        odds = 1 / np.expm1(near[0] - far[0])
-        more = 1 + odds
-        near_slope, far_slope = more * near[1], odds * far[1]
-        near_bend = more * near[2] - odds * near_slope * near[1]
-        far_bend = -odds * far[2] - more * far_slope * far[1]
-        first = [
-            -(kept * far_slope + mirrored * near_slope),
-            kept * near_slope + mirrored * far_slope,
-        ]
-        second = {
-            (0, 0): kept * far_bend + mirrored * near_bend,
-            (0, 1): near_slope * far_slope,
-            (1, 1): kept * near_bend + mirrored * far_bend,
-        }
-        return Derivatives(near[0] - np.log1p(odds), first, second)
+        # Densities are taken relative to that at the interval's highest point, so none underflows.
+        peak = np.maximum(lower, -upper).clip(0, np.inf)
+        peak *= peak
+        (low, low_tail), (high, high_tail) = _normal_end(lower, peak), _normal_end(upper, peak)
+        mass = np.subtract(low_tail, high_tail, out=low_tail)
+        mass += (np.signbit(lower) > np.signbit(upper)) * lower.dtype.type(np.sqrt(2 * np.pi))
+        mass += 1e-14 if is_single(mass) else 1e-100  # in case rounding closed the interval
+        np.copysign(mass, upper - lower, out=mass)
+        low /= mass
+        high /= mass
+        value = np.log(mass, out=mass)
+        peak *= 0.5
+        value -= peak
+        value -= HALF_LOG_2PI
+        low_bend, high_bend = lower - low, upper + high
+        low_bend *= low
+        high_bend *= -high
+        second = {(0, 0): low_bend, (0, 1): low * high, (1, 1): high_bend}
+        return Derivatives(value, [np.negative(low, out=low), high], second)
 
 
 class ExtremeValue(Link):
@@ -200,14 +200,14 @@ class ExtremeValue(Link):
 
     def log_cdf(self, x: Array) -> Curve:
         hazard = bounded_exp(x)
-        odds = np.expm1(hazard)
-        first = hazard / odds
+        odds = odds_of(hazard)
+        first = hazard * odds
         second = 1 - hazard
         second -= first
         second *= first
-        value = np.log1p(np.reciprocal(odds, out=odds), out=odds)
+        value = np.log1p(odds, out=odds)
         np.negative(value, out=value)
-        return np.minimum(value, x, out=value), first, second.clip(None, 0, out=second)
+        return np.minimum(value, x, out=value), first, second.clip(-np.inf, 0, out=second)
 
     def log_sf(self, x: Array) -> Curve:
         value = -bounded_exp(x)
@@ -231,9 +231,20 @@ class ExtremeValue(Link):
 
 def _log_gap(lower: Array, upper: Array) -> Curve:
     """log(1 - exp(lower - upper)), its derivative in `upper`, and minus the second."""
-    odds = 1 / np.expm1(upper - lower)
+    odds = odds_of(upper - lower)
     value = np.log1p(odds)
     return np.negative(value, out=value), odds, odds * (1 + odds)
+
+
+def _normal_end(x: Array, peak: Array) -> tuple[Array, Array]:
+    """exp((peak - x²) / 2), and that times Mills' ratio with the sign of x."""
+    density = x * x
+    density -= peak
+    density *= -0.5
+    density = bounded_exp(density)
+    tail = _mills_ratio(np.abs(x))
+    tail *= density
+    return density, np.copysign(tail, x, out=tail)
 
 
 def _mills_ratio(x: Array) -> Array:

@@ -42,8 +42,8 @@ class LogLinear(Family):
         object.__setattr__(self, "pairs", tuple(map(tuple, self.pairs)))
         if math.prod(self.sizes) > limits.CELLS:
             raise ModelError(
-                f"Items linked by ~~ make a table of {math.prod(self.sizes):,} cells, past the limit"
-                f" of {limits.CELLS:,}. Link fewer items, or merge some of their levels."
+                f"Items linked by ~~ make a table of {math.prod(self.sizes):,} cells, past the"
+                f" limit of {limits.CELLS:,}. Link fewer items, or merge some of their levels."
             )
 
     @property
@@ -75,11 +75,11 @@ class LogLinear(Family):
         return np.vstack([*main, *(row * main[b] for a, b in self.pairs for row in main[a])])
 
     def observed(self, y: Array, extras: Extras) -> Array:
-        return ~np.isnan(y).all(axis=0)
+        return np.asarray(~np.isnan(y).all(axis=0))
 
     def invalid(self, y: Array, extras: Extras) -> tuple[Array, str]:
         valid = np.isnan(y) | (is_count(y) & (y < np.array(self.sizes)[:, None]))
-        return ~valid.all(axis=0), "each item's level codes, from 0"
+        return np.asarray(~valid.all(axis=0)), "each item's level codes, from 0"
 
     def prepare(self, y: Array, extras: Extras) -> Array:
         return np.where(np.isnan(y), -1.0, y)

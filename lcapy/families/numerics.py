@@ -38,12 +38,25 @@ def is_single(x: Array) -> bool:
 
 def bounded_exponent(x: Array) -> Array:
     """`x` held to the range in which `exp` neither vanishes nor gets near overflow."""
-    return x.clip(-80.0 if is_single(x) else -700.0, _HIGHEST_EXPONENT)
+    return x.clip(-40.0 if is_single(x) else -700.0, _HIGHEST_EXPONENT)
 
 
 def bounded_exp(x: Array) -> Array:
     exponent = bounded_exponent(x)
     return np.exp(exponent, out=exponent)
+
+
+def odds_of(minus_log: Array) -> Array:
+    """p / (1 - p) for p = exp(-minus_log). It avoids overflow, on which `expm1` is very slow."""
+    cap = 40.0 if is_single(minus_log) else 700.0
+    odds = minus_log.clip(-np.inf, cap)
+    np.expm1(odds, out=odds)
+    return np.divide(minus_log < cap, odds, out=odds)
+
+
+def squarable(x: Array) -> Array:
+    """`x` held to a size at which a stand-in curvature can square it in float32."""
+    return x.clip(-1e12, 1e12)
 
 
 def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
@@ -125,8 +138,7 @@ def _shifted_series(x: Array, steps: int, terms: int, exact: bool) -> tuple[Arra
 def log_difference(larger: Derivatives, smaller: Derivatives) -> Derivatives:
     """log(exp(larger) - exp(smaller)); `larger` must have every pair that `smaller` has."""
     gap = larger.value - smaller.value
-    gap = gap.clip(np.finfo(gap.dtype).tiny * 1e3, None, out=gap)
-    odds = 1 / np.expm1(gap)
+    odds = odds_of(gap.clip(np.finfo(gap.dtype).tiny * 1e3, np.inf, out=gap))
     slopes = [a - b for a, b in zip(larger.first, smaller.first, strict=True)]
     pulls = [odds * slope for slope in slopes]
     second = {

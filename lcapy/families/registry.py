@@ -125,7 +125,8 @@ def make_family(word: str, options: Mapping[str, str | float], levels: int = 0) 
     if settings["link"] not in links:
         remedy = f" Use family={name} with that link." if settings["link"] in entry.links else ""
         raise ModelError(
-            f"family={word} does not take link={settings['link']}; it takes {listing(links)}.{remedy}"
+            f"family={word} does not take link={settings['link']};"
+            f" it takes {listing(links)}.{remedy}"
         )
     for option, choices in _CHOICES.items():
         if option in options:
