@@ -91,7 +91,8 @@ class Poisson(_Count):
             value, first, second = LINKS["cloglog"].log_cdf(eta[0])
             return Derivatives(value, [first], {(0, 0): second})
         # A count exceeds c if arrival c + 1, a gamma variable, comes before the mean.
-        tail = log_gamma_tail(eta[0] - np.log1p(lower), lower + 1, upper=False, exact=False)
+        shape = 1 + (lower if np.ptp(lower) else lower[:1])
+        tail = log_gamma_tail(eta[0] - np.log(shape), shape, upper=False, exact=False)
         return tail._replace(first=tail.first[:1])
 
     def survival(self, y: Array, eta: Sequence[Array], extras: Extras) -> Array:

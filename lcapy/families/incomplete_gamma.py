@@ -35,6 +35,46 @@ def log_gamma_tail(w: Array, shape: Array, upper: bool, exact: bool) -> Derivati
 
     Unless `exact`, the only second derivative is that in w.
     """
+    if is_single(w) and not exact and shape.shape[-1] == 1:
+        # Rows share their shape, so a grid of 8 points to a standard deviation can serve them all.
+        density = 8 * np.sqrt(shape.clip(1, np.inf))
+        position = w * density
+        start = np.floor(position.min(axis=-1, keepdims=True))
+        position -= start
+        count = position.max() + 2
+        if count < w.shape[-1] / 3:
+            grid = (start + np.arange(int(count), dtype=w.dtype)) / density
+            return _interpolated(_integrated(grid, shape, upper, True), position, density)
+    return _integrated(w, shape, upper, exact)
+
+
+def _interpolated(table: Derivatives, position: Array, density: Array) -> Derivatives:
+    """Cubic Hermite interpolation at `position`, counted in grid steps of 1 / `density`."""
+    cell = np.floor(position)
+    t = position - cell
+    rows = np.arange(0, table.value.size, table.value.shape[-1])
+    index = cell.astype(np.intp)
+    index += rows.reshape(*position.shape[:-1], 1)
+
+    def cubic(values: Array, slopes: Array) -> Array:
+        slopes = slopes / density
+        rise = np.roll(values, -1, -1) - values - slopes
+        third = np.roll(slopes, -1, -1) - slopes - 2 * rise
+        total = third.take(index)
+        for coefficients in rise - third, slopes, values:
+            total *= t
+            total += coefficients.take(index)
+        return total
+
+    value, (slope, pull), bend = table
+    curve = np.diff(bend[0, 0], append=bend[0, 0][..., -1:]).take(index)
+    curve *= t
+    curve += bend[0, 0].take(index)
+    first = [cubic(slope, bend[0, 0]), cubic(pull, bend[0, 1])]
+    return Derivatives(cubic(value, slope), first, {(0, 0): curve})
+
+
+def _integrated(w: Array, shape: Array, upper: bool, exact: bool) -> Derivatives:
     outer = _outer_tail(w, shape, exact)
     inner = log_complement(outer)
     keep = ((w >= 0) == upper).astype(w.dtype)

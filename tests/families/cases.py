@@ -169,6 +169,7 @@ CASES = [
     *(Case("gaussian", (0.3, 0.7), {"link": "log", **limits}) for limits in GAUSSIAN_LIMITS[:4]),
     Case("poisson", (1,)),
     Case("tpoisson", (0,)),
+    Case("tpoisson", (1.5,), {"ltrunc": 2}),
     Case("tpoisson", (1,), {"ltrunc": [0, 3, NAN, 1.5]}),
     *(
         Case("nbreg", (1.2, value), {"dispersion": kind, **limits})

@@ -115,6 +115,16 @@ def test_gamma_tails(shape, upper):
     assert_allclose(single.value, expected, 1e-3, 1e-3)
 
 
+@pytest.mark.parametrize("upper", [True, False])
+def test_gamma_tails_interpolated_over_many_rows(upper):
+    shape = np.array([0.2, 1, 5, 300]).reshape(2, 2, 1)
+    w = np.linspace(-12, 5, 2000) / np.sqrt(shape.clip(1))
+    exact = log_gamma_tail(w, shape, upper, exact=True)
+    single = log_gamma_tail(w.astype("f"), shape.astype("f"), upper, exact=False)
+    assert_allclose(single.value, exact.value, 5e-5, 5e-5)
+    assert_allclose(single.first, exact.first, 2e-4, 2e-4)
+
+
 def test_stirling_remainder():
     x = np.geomspace(1e-6, 60, 200)
     expected = [
