@@ -1,0 +1,1 @@
+"""The likelihood engine: arrays only, and no family by name."""

@@ -1,0 +1,1 @@
+"""Standard errors and tests: the information, the sandwich and the delta method."""

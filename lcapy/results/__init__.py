@@ -1,0 +1,1 @@
+"""A fit, and the analyses that take one."""

@@ -1,0 +1,157 @@
+"""Binds a graph to a frame: the one way in which data reach the engine."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from lcapy.design import assemble, constraints, equalities, symmetry
+from lcapy.design.components.base import Component
+from lcapy.design.components.build import build
+from lcapy.design.components.item import Item
+from lcapy.design.components.membership import Membership
+from lcapy.design.components.regressed import Predicted
+from lcapy.design.parameters import Parameters
+from lcapy.design.plan import Plan, resolve
+from lcapy.design.sample import Sample, gather
+from lcapy.design.schema import Schema
+from lcapy.design.settings import Settings
+from lcapy.design.spec import Spec
+from lcapy.engine.problem import Problem
+from lcapy.engine.space.space import Constraints
+from lcapy.errors import DataError, Diagnostic, ModelError, listing
+from lcapy.graph import ModelGraph, quote
+from lcapy.syntax.rhs import names_in
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A spec with its sample, and what was noticed while binding them."""
+
+    spec: Spec
+    sample: Sample
+    findings: tuple[Diagnostic, ...]
+
+    @property
+    def units(self) -> assemble.Units:
+        return assemble.Units(self.sample.records, self.sample.weights, self.sample.owner)
+
+    @cached_property
+    def problem(self) -> Problem:
+        with np.errstate(all="ignore"):
+            return assemble.problem(self.spec, self.units)
+
+    def with_spec(self, spec: Spec) -> Design:
+        return replace(self, spec=spec)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key != "problem"}
+
+
+def bind(graph: ModelGraph, frame: pd.DataFrame, settings: Settings) -> Design:
+    """Check and encode `frame`, a private frame from `frames.as_frame`, for the model."""
+    if not len(frame):
+        raise DataError("The data have no rows.")
+    plan = resolve(graph, frame)
+    if settings.group in plan.rules:
+        raise ModelError(f"{settings.group!r} cannot be both the group and a response.")
+    with np.errstate(all="ignore"):
+        schema, sample, findings = gather(plan, frame, settings)
+        spec = specify(graph, plan, schema, sample)
+    findings += _collinear(spec) + _direct_effects(spec)
+    return Design(spec, sample, tuple(findings))
+
+
+def specify(graph: ModelGraph, plan: Plan, schema: Schema, sample: Sample) -> Spec:
+    """Lay out the parameters and constraints of a model on a sample that is already encoded."""
+    cases = max(math.ceil(sample.nobs), len(sample.case_unit))
+    for latent in graph.latents:
+        if latent.classes > cases:
+            raise DataError(f"{latent.classes} classes cannot be fitted to {cases} case(s).")
+    on_link_scale: set[str] = set()
+    stated = equalities.Equalities()
+    components = build(plan, schema, sample)
+    while schema.settings.constraints:
+        parameters = Parameters(schema, components)
+        rows = constraints.read(parameters, schema.settings.constraints)
+        more = constraints.needing_link_scale(parameters, rows) - on_link_scale
+        if not more:
+            stated = constraints.stated(parameters, rows)
+            break
+        on_link_scale |= more
+        components = build(plan, schema, sample, on_link_scale)
+    implied = equalities.structural(plan, schema, components)
+    ties = np.hstack([np.zeros((2, 0), int), *implied.ties, *stated.ties])
+    required = Constraints(
+        _simplexes(components), ties, (*implied.restrictions, *stated.restrictions)
+    )
+    spec = Spec(graph, plan, schema, components, required, {})
+    for name, classes in spec.latents.items():
+        if any(spec.latents[other] != classes for other in spec.linked(name)):
+            raise ModelError("invariant= needs the same number of classes at every wave.")
+        spec.interchangeable[name] = symmetry.interchangeable(
+            components, stated, spec.linked(name), classes
+        )
+    return spec
+
+
+def _simplexes(components: tuple[Component, ...]) -> np.ndarray:
+    """For each parameter, the first of the probabilities that it sums to one with, or -1."""
+    parts = []
+    for own in components:
+        direct = isinstance(own, Item) or (isinstance(own, Membership) and own.scaling is None)
+        first = own.positions[:, 0] if direct else np.full(own.sets, -1)
+        parts.append(np.repeat(first, own.size))
+    return np.concatenate(parts)
+
+
+def _collinear(spec: Spec) -> list[Diagnostic]:
+    omitted: dict[str, list[str]] = {}
+    for own in spec.components:
+        if isinstance(own, Membership):
+            named = [(own.latent, own.omitted)]
+        else:
+            named = (
+                [(s.response, s.omitted) for s in own.sides] if isinstance(own, Predicted) else []
+            )
+        for subject, terms in named:
+            for term in terms:
+                omitted.setdefault(term, []).append(subject)
+    return [
+        Diagnostic(
+            "collinear",
+            f"The term {term} was omitted from the equation for {listing(dict.fromkeys(subjects))}"
+            ": it is constant, or earlier terms determine it. Remove it, or one of those.",
+        )
+        for term, subjects in omitted.items()
+    ]
+
+
+def _direct_effects(spec: Spec) -> list[Diagnostic]:
+    """poLCA's users write `items ~ x` to predict membership, which here predicts the items."""
+    found = []
+    for prior in spec.plan.priors:
+        latent = prior.latent
+        if latent.predictors is not None or latent.classes < 2:
+            continue
+        sharing: dict[str, list[str]] = {}
+        for response in spec.schema.responses.values():
+            text = response.rules[0].predictors
+            if response.latent == latent.name and response.levels and text != "1":
+                sharing.setdefault(text, []).append(quote(response.name))
+        for text, names in sharing.items():
+            if len(names) > 1 and names_in(text):
+                items = " + ".join(names) if len(names) < 7 else f"{names[0]} + ... + {names[-1]}"
+                message = (
+                    f"{text} predicts the responses themselves, within each class. To predict "
+                    "class "
+                    f'membership, as poLCA does, write "{items} ~ 1 | '
+                    f"{latent.name}({latent.classes}); "
+                    f'{latent.name} ~ {text}". Add "{latent.name} ~ 1" if this is what you meant.'
+                )
+                found.append(Diagnostic("direct_effects", message))
+    return found

@@ -1,0 +1,328 @@
+"""Reads one column as researchers have it: numbers, labels, and what counts as missing."""
+
+from __future__ import annotations
+
+import numbers
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lcapy import limits
+from lcapy.arrays import Array
+from lcapy.design import frames
+from lcapy.errors import DataError, Diagnostic, listing, suggest
+
+Level = str | float | bool
+MissingCodes = Sequence[Any] | Mapping[str, Sequence[Any]]
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
+_NUMBER_LIKE = re.compile(r"[^\w]*\d[\d.,'/:\s-]*[^\w]*")
+
+
+def label(level: object) -> str:
+    """A level as it is printed and written in a parameter's name."""
+    return f"{level:.15g}" if isinstance(level, float) else str(level)
+
+
+def compact(codes: Array, levels: int) -> Array:
+    return codes.astype(np.int8 if levels < 128 else np.int32, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Either `values` as floats with NaN, or with `levels`, codes into them with -1 for missing.
+
+    Numbers with few distinct values are held as codes too, which takes an eighth of the memory.
+    """
+
+    name: str
+    values: Array
+    levels: tuple[Level, ...] | None = None
+    numeric: bool = True
+    ordered: bool = True
+
+    @property
+    def missing(self) -> Array:
+        return np.isnan(self.values) if self.levels is None else self.values < 0
+
+    def numbers(self, why: str) -> Array:
+        if self.levels is None:
+            return self.values
+        words = [level for level in self.levels if isinstance(level, str)]
+        if words:
+            raise DataError(
+                f"Column {self.name!r} must hold numbers ({why}), but it has the labels "
+                f"{listing(map(repr, words))}. Recode it, or list missing codes in na_values=."
+            )
+        return np.array([*self.levels, np.nan], float)[self.values]
+
+    def take(self, rows: Array | slice) -> Column:
+        """Some rows, with only the levels that they have."""
+        values = self.values[rows]
+        if self.levels is None:
+            return _from_floats(self.name, values)
+        present = _present(values, len(self.levels))
+        if present.all():
+            return replace(self, values=values)
+        recode = np.append(np.where(present, np.cumsum(present) - 1, -1), -1).astype(values.dtype)
+        levels = tuple(level for level, kept in zip(self.levels, present, strict=True) if kept)
+        return replace(self, values=recode[values], levels=levels)
+
+    def coded(self, levels: Sequence[Level], strict: bool = True) -> Array:
+        """Codes into `levels`. Any other value is an error, or if not `strict`, missing."""
+        if self.levels == tuple(levels):
+            return self.values
+        own = self if self.levels is not None else _factorized(self.name, self.values)
+        assert own.levels is not None
+        known: dict[Any, int] = {}
+        for key in (lambda level: label(level).casefold(), label, lambda level: level):
+            known.update({key(level): code for code, level in enumerate(levels)})
+        recode = np.array(
+            [
+                known.get(v, known.get(label(v), known.get(label(v).casefold(), -1)))
+                for v in own.levels
+            ]
+            + [-1]
+        )
+        unseen = np.flatnonzero((recode[:-1] < 0) & _present(own.values, len(own.levels)))
+        if strict and len(unseen):
+            raise DataError(
+                f"Column {self.name!r} has "
+                f"{listing(repr(label(own.levels[at])) for at in unseen)}, "
+                f"which the model's levels ({listing(map(label, levels), 12)}) do not include. "
+                "Recode those values or make them missing."
+            )
+        return compact(recode, len(levels))[own.values]
+
+
+def _present(codes: Array, levels: int) -> Array:
+    if levels <= 8:
+        return np.array([(codes == code).any() for code in range(levels)], bool)
+    return np.bincount(codes + np.intp(1), minlength=levels + 1)[1:] > 0
+
+
+class Reader:
+    """Reads a frame's columns once each, and collects what it had to mend."""
+
+    def __init__(self, frame: pd.DataFrame, na_values: MissingCodes = ()) -> None:
+        self.frame, self.na_values = frame, na_values
+        self.findings: list[Diagnostic] = []
+        self.columns: dict[str, Column] = {}
+
+    def __call__(self, name: str, role: str, labels: bool = False) -> Column:
+        """The column. With `labels`, numbers and words may be mixed in it."""
+        if name not in self.columns:
+            codes = self.na_values
+            codes = codes.get(name, ()) if isinstance(codes, Mapping) else codes
+            source = frames.series(self.frame, name, role)
+            self.columns[name] = self._read(name, source, codes, labels)
+        return self.columns[name]
+
+    def _read(self, name: str, source: pd.Series, codes: Sequence[Any], labels: bool) -> Column:
+        absent = {_parse(code) for code in codes}
+        dtype = source.dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            found = self._from_labels(
+                name, source.array.codes, dtype.categories, absent, True, True
+            )
+            return replace(found, numeric=False, ordered=bool(dtype.ordered) or found.numeric)
+        if dtype.kind in "mMc":
+            raise DataError(
+                f"Column {name!r} holds {dtype} values such as {source.dropna().head(1).tolist()}. "
+                "Convert it to real numbers first, such as days since a reference date."
+            )
+        if dtype.kind not in "iuf":
+            try:
+                indices, distinct = pd.factorize(source)
+            except TypeError as error:
+                raise DataError(f"Column {name!r} must hold numbers or labels: {error}.") from None
+            return self._from_labels(name, indices, distinct, absent, False, labels)
+        if isinstance(dtype, np.dtype) and dtype.kind != "f" and not absent and len(source):
+            whole = source.to_numpy()
+            low, high = int(whole.min()), int(whole.max())
+            if high - low < limits.LEVELS:
+                levels = tuple(map(float, range(low, high + 1)))
+                return Column(name, (whole - whole.dtype.type(low)).astype(np.int8), levels).take(
+                    slice(None)
+                )
+        values = source.to_numpy(dtype=float, na_value=np.nan)
+        numeric_codes = [code for code in absent if isinstance(code, float)]
+        if numeric_codes:
+            values = np.where(np.isin(values, numeric_codes), np.nan, values)
+        return _from_floats(name, values)
+
+    def _from_labels(
+        self,
+        name: str,
+        indices: Array,
+        distinct: Any,
+        absent: set[Any],
+        declared: bool,
+        labels: bool,
+    ) -> Column:
+        raw = list(distinct)
+        parsed = [_parse(value) for value in raw]
+        for value in parsed:
+            if not (declared or value is None or isinstance(value, str | float | bool)):
+                raise DataError(
+                    f"Column {name!r} holds values such as {value!r}, which are neither numbers "
+                    "nor labels. Convert it first."
+                )
+        parsed = [None if value in absent else value for value in parsed]
+        words = [value for value in parsed if isinstance(value, str)]
+        if not labels:
+            _refuse_broken_numbers(name, words, sum(isinstance(v, float) for v in parsed))
+        if not (declared or words or any(isinstance(value, bool) for value in parsed)):
+            table = np.array([np.nan if v is None else v for v in [*parsed, None]], float)
+            return _from_floats(name, table[indices])
+        if words or not all(v is None or isinstance(v, float | bool) for v in parsed):
+            parsed = [None if value is None else label(value) for value in parsed]
+        counts = np.bincount(indices + np.intp(1), minlength=len(raw) + 1)[1:]
+        if words and not declared:
+            parsed = _merge_case(parsed, counts)
+        self._note_merged(name, raw, parsed, counts)
+        levels = list(dict.fromkeys(value for value in parsed if value is not None))
+        if not declared:
+            levels.sort(key=_natural_order)
+        code_of = {level: code for code, level in enumerate(levels)}
+        recode = compact(np.array([code_of.get(v, -1) for v in [*parsed, None]]), len(levels))
+        numeric = not any(isinstance(level, str) for level in levels)
+        return Column(name, recode[indices], tuple(levels), numeric, numeric).take(slice(None))
+
+    def _note_merged(self, name: str, raw: list[Any], parsed: list[Any], counts: Array) -> None:
+        spellings: dict[str, list[str]] = {}
+        for original, value, count in zip(raw, parsed, counts, strict=True):
+            if isinstance(value, str) and count:
+                spellings.setdefault(value, []).append(repr(original))
+        merged = [f"{' and '.join(sorted(s))} as {v!r}" for v, s in spellings.items() if len(s) > 1]
+        if merged:
+            message = (
+                f"In column {name!r}, labels that differ only in case or outer spaces were merged: "
+                f"{listing(sorted(merged))}. To keep case, make the column a Categorical."
+            )
+            self.findings.append(Diagnostic("labels_merged", message))
+
+
+def _parse(value: Any) -> Any:
+    """A cell as None, a bool, a float or trimmed text, where it is one of those."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, numbers.Real | Decimal):
+        return None if value != value else float(value)
+    if not isinstance(value, str):
+        return value
+    text = value.strip()
+    return float(text) if _NUMBER.fullmatch(text) else text or None
+
+
+def _natural_order(level: Level) -> Any:
+    if not isinstance(level, str):
+        return level
+    pieces = re.split(r"([0-9]{1,18})", level.casefold())
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], level
+
+
+def _merge_case(labels: list[Any], counts: Array) -> list[Any]:
+    """Give labels that differ only in case their commonest spelling, unless one label is left."""
+    totals: dict[str, int] = {}
+    for text, count in zip(labels, counts, strict=True):
+        if text is not None:
+            totals[text] = totals.get(text, 0) + count
+    spelling = {text.casefold(): text for text in sorted(totals, key=lambda t: (totals[t], t))}
+    return labels if len(spelling) < 2 else [text and spelling[text.casefold()] for text in labels]
+
+
+def _refuse_broken_numbers(name: str, words: list[str], numbers_seen: int) -> None:
+    """Numbers with a stray word or a local format among them must not turn into categories."""
+    many = len(words) + numbers_seen > 10
+    formatted = [word for word in words if _NUMBER_LIKE.fullmatch(word)]
+    broken = [word for word in formatted if re.search(r"\d,\d+$", word) and "-" not in word[1:]]
+    if many and 2 * (len(formatted) + numbers_seen) > len(words) + numbers_seen:
+        broken = words
+    elif numbers_seen > 1 and numbers_seen >= len(words):
+        broken += [word for word in words if not re.search(r"\d", word)]
+    if broken:
+        raise DataError(
+            f"Column {name!r} looks numeric, but {listing(map(repr, broken), 3)} cannot be read as "
+            "a number without guessing. List missing codes in na_values=, convert the column "
+            '(lc.read takes decimal=","), or make it a Categorical if these are labels.'
+        )
+
+
+def _from_floats(name: str, values: Array) -> Column:
+    if np.isinf(values).any():
+        raise DataError(
+            f"Column {name!r} holds {values[np.isinf(values)][0]} in "
+            f"{np.isinf(values).sum():,} row(s). Make those values finite or missing."
+        )
+    if len(pd.unique(values[:500])) > limits.LEVELS + 1:
+        return Column(name, values)
+    found = _factorized(name, values)
+    return found if len(found.levels or ()) <= limits.LEVELS else Column(name, values)
+
+
+def _factorized(name: str, values: Array) -> Column:
+    codes, distinct = pd.factorize(values + 0.0, sort=True)  # adding zero turns -0.0 into 0.0
+    return Column(name, compact(codes, len(distinct)), tuple(distinct.tolist()))
+
+
+def missing_codes(na_values: Any, frame: pd.DataFrame) -> MissingCodes:
+    """`na_values` as a tuple of codes, or a mapping from columns to such tuples."""
+    if isinstance(na_values, Mapping):
+        for name in na_values:
+            if name not in frame.columns:
+                raise DataError(
+                    f"na_values names no column {name!r}.{suggest(name, frame.columns)}"
+                )
+        return {name: tuple(missing_codes(codes, frame)) for name, codes in na_values.items()}
+    if na_values is None:
+        return ()
+    codes = na_values if pd.api.types.is_list_like(na_values) else [na_values]
+    parsed = tuple(_parse(code) for code in codes)
+    if not all(code is None or isinstance(code, str | float | bool) for code in parsed):
+        raise DataError(f"na_values must list numbers or labels, not {na_values!r}.")
+    return parsed
+
+
+_CODES = [7, 8, 9, 66, 77, 88, 96, 97, 98, 99, 666, 777, 888, *range(995, 1000), 7777, 8888]
+_CODES += [*range(9995, 10_000), 99_998, 99_999, 999_998, 999_999, 9_999_999, 99_999_999]
+_SENTINELS = np.array([*_CODES, *(-code for code in _CODES), *range(-6, 0)], float)
+
+
+def suspicious_codes(column: Column, scale: bool) -> list[Diagnostic]:
+    """Usual missing-value codes that stand far from all other values.
+
+    Single digits count only for a `scale` of categories, since a count may well reach them.
+    """
+    if not column.numeric:
+        return []
+    values = column.values if column.levels is None else np.array(column.levels, float)
+    extremes = {np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)}
+    if extremes.isdisjoint(_SENTINELS.tolist()):
+        return []
+    distinct = np.unique(values[~np.isnan(values)])
+    usual = distinct[~np.isin(distinct, _SENTINELS)]
+    if len(usual) < 2:
+        return []
+    low, high = usual[0], usual[-1]
+    for value in distinct[distinct > high]:  # a scale may run on through 7, 8 and 9
+        high = value if value - high <= 1 else high
+    for value in distinct[distinct < low][::-1]:
+        low = value if low - value <= 1 else low
+    gap = np.maximum(low - distinct, distinct - high)
+    far = (gap >= max(high - low, 3)) & (scale | (np.abs(distinct) > 9))
+    negative = (distinct < 0) & (gap > 1) & (low >= 0) & ~np.isin(-distinct, distinct[distinct < 9])
+    suspects = distinct[far | negative]
+    if not len(suspects):
+        return []
+    codes = listing(suspects.tolist())
+    message = (
+        f"Column {column.name!r} has {codes}, far from its other values ({low:g} to {high:g}), and "
+        f"this was fitted as a real value. If it means missing, pass na_values=[{codes}]."
+    )
+    return [Diagnostic("suspicious_code", message)]

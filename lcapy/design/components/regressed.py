@@ -1,0 +1,202 @@
+"""Responses behind linear predictors, whose reported parameters are affine in the internal ones."""
+
+from __future__ import annotations
+
+import itertools
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lcapy.arrays import Array
+from lcapy.design.components.base import Label, Measurement, Output, Row, outputs_of
+from lcapy.design.plan import SHIFTS, Rule
+from lcapy.design.records import Records
+from lcapy.design.scaling import Scaling
+from lcapy.design.terms import Terms
+from lcapy.families import Family
+from lcapy.families.base import Units
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One linear predictor. With `cutpoints`, they take the place of its intercept."""
+
+    response: str
+    level: str
+    rule: Rule
+    terms: Terms
+    scaling: Scaling
+    units: Units = Units()  # noqa: RUF009 (immutable)
+    cutpoints: bool = False
+
+    @property
+    def kept(self) -> Array:
+        """The columns of `terms` that have a coefficient."""
+        implied = self.cutpoints and not self.terms.has_intercept
+        return self.scaling.kept[self.cutpoints :] - implied
+
+    @property
+    def omitted(self) -> list[str]:
+        columns = range(self.cutpoints and self.terms.has_intercept, len(self.terms.names))
+        return [self.terms.names[at] for at in columns if at not in self.kept]
+
+    def design(self, records: Records) -> Array:
+        raw = raw_design(self.terms, records, self.cutpoints)
+        return self.scaling.apply(raw)[self.cutpoints :]
+
+    def offset(self, records: Records) -> Array | None:
+        offset = records.offset(self.rule.columns)
+        return None if offset is None else offset / self.units.scale
+
+
+def raw_design(terms: Terms, records: Records, cutpoints: bool) -> Array:
+    design = records.design(terms.text)
+    if cutpoints and not terms.has_intercept:
+        return np.vstack([np.ones(records.rows), design])
+    return design
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Predicted(Measurement):
+    """Coefficients for each side in turn, then auxiliary parameters."""
+
+    sides: tuple[Side, ...]
+
+    @property
+    @abstractmethod
+    def auxiliary(self) -> list[tuple[Label, float]]:
+        """Each auxiliary parameter, and the factor that takes it to the user's scale."""
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        coefficients = [
+            Label("coef", side.response, side.terms.names[at], side.level)
+            for side in self.sides
+            for at in side.kept
+        ]
+        return coefficients + [own for own, _ in self.auxiliary]
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def slots(self) -> list[slice]:
+        """Each side's parameters, and last the auxiliaries."""
+        edges = np.cumsum([0, *(len(side.kept) for side in self.sides), len(self.auxiliary)])
+        return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+
+    @cached_property
+    def affine(self) -> tuple[Array, Array]:
+        """reported = matrix . internal + constant."""
+        matrix, constant = np.zeros((self.size, self.size)), np.zeros(self.size)
+        auxiliary = self.slots[-1]
+        matrix[auxiliary, auxiliary] = np.diag([factor for _, factor in self.auxiliary])
+        for side, slot in zip(self.sides, self.slots, strict=False):
+            own = side.units.scale * side.scaling.coefficients()
+            matrix[slot, slot] = own[side.cutpoints :, side.cutpoints :]
+            if side.cutpoints:
+                matrix[auxiliary, slot] = -own[0, 1:]
+            elif side.scaling.intercept:
+                constant[slot.start] = side.units.shift
+        return matrix, constant
+
+    def report(self, values: Array) -> Array:
+        return values @ self.affine[0].T + self.affine[1]
+
+    def internal(self, reported: Array) -> Array:
+        return np.linalg.solve(self.affine[0], (reported - self.affine[1]).T).T
+
+    def row(self, at: int, label: int) -> Row:
+        matrix, constant = self.affine
+        used = np.flatnonzero(matrix[label])
+        return Row(self.positions[at, used], matrix[label, used], constant[label])
+
+    def relative(self) -> Array:
+        return np.array([own.kind == "var" for own in self.labels], bool)
+
+    @property
+    def varies(self) -> bool:
+        return any(s.terms.variables or s.rule.columns for s in self.sides)
+
+    def designs(self, records: Records) -> tuple[list[Array], list[int]]:
+        """The distinct internal designs, and which one each side uses."""
+        distinct = {id(side.scaling): side for side in self.sides}
+        design_of = [list(distinct).index(id(side.scaling)) for side in self.sides]
+        return [side.design(records) for side in distinct.values()], design_of
+
+    def predictors(self, values: Array, records: Records) -> list[Array]:
+        """Each side's internal linear predictor, then the auxiliaries, as a family takes them."""
+        designs, design_of = self.designs(records)
+        eta = []
+        for side, slot, design in zip(self.sides, self.slots, design_of, strict=False):
+            offset = side.offset(records)
+            eta.append(values[..., slot] @ designs[design] + (0 if offset is None else offset))
+        return eta + [values[..., at : at + 1] for at in range(self.slots[-1].start, self.size)]
+
+    def linear(self, values: Array, records: Records) -> dict[tuple[str, str], Array]:
+        found = {}
+        for side, slot, eta in zip(
+            self.sides, self.slots, self.predictors(values, records), strict=False
+        ):
+            shift: Array | float = side.units.shift
+            if side.cutpoints:
+                shift = values[..., slot] @ self.affine[0][-1, slot, None]
+            found[side.response, side.level] = shift + side.units.scale * eta
+        return found
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Regressed(Predicted):
+    """One response of any family."""
+
+    family: Family
+    rule: Rule
+
+    @cached_property
+    def auxiliary(self) -> list[tuple[Label, float]]:
+        name, factor = self.responses[0].name, self.family.units.auxiliary
+        return [
+            (Label(kind, name, str(at + 1) if kind == "cut" else ""), factor)
+            for at, kind in enumerate(self.family.auxiliary)
+        ]
+
+    @property
+    def outputs(self) -> list[Output]:
+        return outputs_of(self.responses[0], self.family.name, self.family.is_probability)
+
+    def response(self, records: Records) -> Array:
+        own = self.responses[0]
+        if own.name not in records.values:
+            return np.full(records.rows, np.nan)
+        return own.values(records.values[own.name], self.family)
+
+    def extras(self, records: Records) -> dict[str, Array]:
+        return family_extras(self.rule, records)
+
+    def means(self, values: Array, records: Records) -> Array:
+        means = self.family.mean(self.predictors(values, records), self.extras(records))
+        shape = (*values.shape[:-1], records.rows)
+        return np.stack([np.broadcast_to(mean, shape) for mean in means], axis=-2)
+
+    def survival(self, values: Array, records: Records) -> dict[str, Array | None]:
+        y, name = self.response(records), self.responses[0].name
+        eta = self.predictors(values, records)
+        above = self.family.survival(np.nan_to_num(y, nan=1.0), eta, self.extras(records))
+        return {name: None if above is None else np.where(np.isnan(y), np.nan, above)}
+
+    def draw(
+        self, rng: np.random.Generator, values: Array, records: Records, name: str, memo: dict
+    ) -> dict[str, Array]:
+        eta = [np.broadcast_to(e, records.rows) for e in self.predictors(values, records)]
+        drawn = self.family.sample(rng, eta, self.response(records), self.extras(records))
+        levels = self.responses[0].levels
+        if levels is not None and self.family.name == "pointmass":
+            drawn["y"] = (drawn["y"][:, None] == np.array(levels, float)).argmax(axis=1)
+        return drawn
+
+
+def family_extras(rule: Rule, records: Records) -> dict[str, Array]:
+    return records.extras({key: v for key, v in rule.columns.items() if key not in SHIFTS})

@@ -1,0 +1,110 @@
+"""The names of a model's parameters, and linear expressions in them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lcapy.design.columns import label
+from lcapy.design.components.base import Component, Label
+from lcapy.design.components.membership import Membership
+from lcapy.design.schema import Schema
+from lcapy.errors import ModelError
+from lcapy.syntax.linear import parse_linear
+
+
+class Parameter(NamedTuple):
+    """A reported parameter: entry [at, index] of what its component reports."""
+
+    name: str
+    component: int
+    at: int
+    index_: int
+    label: Label
+    class_: int
+    group: int | None
+
+
+class Linear(NamedTuple):
+    """sum(coefficient * parameter) + constant, and the text that it came from."""
+
+    coefficients: dict[str, float]
+    constant: float
+    text: str
+
+
+def suffix(schema: Schema, component: Component, number: int | None) -> str:
+    """The brackets after a name: its class, unless there is no latent variable, and its group."""
+    parts = [str(number + 1)] if component.latent and number is not None else []
+    if component.group is not None and schema.groups is not None:
+        parts.append(f"{schema.settings.group}={label(schema.groups[component.group])}")
+    return f"[{','.join(parts)}]" if parts else ""
+
+
+class Parameters:
+    """All reported parameters in Stata's order: membership first, then class by class."""
+
+    def __init__(self, schema: Schema, components: Sequence[Component]) -> None:
+        self.schema, self.components = schema, components
+        latents = {name: at for at, name in enumerate(dict.fromkeys(c.latent for c in components))}
+        keyed, flat = [], 0
+        for which, component in enumerate(components):
+            texts = [str(own) for own in component.labels]
+            group = -1 if component.group is None else component.group
+            for at, number in enumerate(component.reported_classes):
+                tail = suffix(schema, component, number)
+                key = (
+                    not isinstance(component, Membership),
+                    group,
+                    latents[component.latent],
+                    number,
+                )
+                for index, own in enumerate(component.labels):
+                    found = Parameter(
+                        texts[index] + tail, which, at, index, own, number, component.group
+                    )
+                    keyed.append((key, own.kind not in ("coef", "cut"), flat, found))
+                    flat += 1
+        keyed.sort(key=lambda entry: entry[:3])
+        self.all = [entry[3] for entry in keyed]
+        # Where each stands among the components' reports, laid end to end.
+        self.order = np.array([entry[2] for entry in keyed], int)
+        self.names = [parameter.name for parameter in self.all]
+
+    @cached_property
+    def by_name(self) -> dict[str, Parameter]:
+        return dict(zip(self.names, self.all, strict=True))
+
+    @cached_property
+    def aliases(self) -> dict[str, list[str]]:
+        """`A[1]` for the intercepts of A in class 1, and `cov(b,a)` for `cov(a,b)`."""
+        found: dict[str, list[str]] = {}
+        for parameter in self.all:
+            own = parameter.label
+            tail = parameter.name[len(str(own)) :]
+            if own.is_intercept:
+                found.setdefault(own.response + tail, []).append(parameter.name)
+            elif own.kind in ("cov", "assoc") and not own.level:
+                found[f"{own.kind}({own.term},{own.response}){tail}"] = [parameter.name]
+        return found
+
+    def linear(self, text: str, others: Collection[str] = ()) -> list[Linear]:
+        """The expressions in `text`, one for each intercept that a bare name stands for."""
+        found = []
+        for terms, constant in parse_linear(text, [*self.names, *self.aliases, *others]):
+            lists = {name: self.aliases.get(name, [name]) for name in terms}
+            lengths = {len(names) for names in lists.values()} or {1}
+            if len(lengths) > 1:
+                raise ModelError(
+                    f"In {text!r}, the names stand for different numbers of intercepts. Name the "
+                    "parameters one by one, as fit.params does."
+                )
+            for at in range(lengths.pop()):
+                coefficients: dict[str, float] = {}
+                for name, names in lists.items():
+                    coefficients[names[at]] = coefficients.get(names[at], 0) + terms[name]
+                found.append(Linear({n: c for n, c in coefficients.items() if c}, constant, text))
+        return found

@@ -1,0 +1,71 @@
+"""Centres and decorrelates a design, so that nothing depends on a predictor's units or origin."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lcapy.arrays import Array
+
+# Just above the rounding of single precision, in which many data files store their numbers.
+_COLLINEAR = 2e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """internal = transform . (design[kept] - centre), whose rows are orthonormal on average.
+
+    With an intercept, it is the first row of both, and the others have mean zero.
+    """
+
+    kept: Array
+    centre: Array
+    transform: Array
+    intercept: bool
+
+    def apply(self, design: Array) -> Array:
+        return self.transform @ (design[self.kept] - self.centre[:, None])
+
+    def coefficients(self) -> Array:
+        """The matrix that turns internal coefficients into the user's."""
+        matrix = self.transform.T.copy()
+        if self.intercept:
+            matrix[0] -= self.centre @ matrix
+        return matrix
+
+
+def learn(design: Array, weights: Array, intercept: bool) -> Scaling:
+    """Scale a design (terms, rows), leaving out each term that earlier ones determine."""
+    first = int(intercept)
+    if len(design) == first:
+        return Scaling(np.arange(first), np.zeros(first), np.eye(first), intercept)
+    share = weights / weights.sum()
+    centre = design @ share if intercept else np.zeros(len(design))
+    centre[:first] = 0
+    spread = (design[first:] - centre[first:, None]) * np.sqrt(share)
+    lengths = np.sqrt(np.einsum("ij,ij->i", spread, spread))
+    varying = np.flatnonzero(lengths > 1e-13 * np.abs(centre[first:]))
+    root = np.asarray(np.linalg.qr(spread.T, mode="r"))
+    while True:
+        triangle = np.asarray(np.linalg.qr(root[:, varying] / lengths[varying], mode="r"))
+        own = np.zeros(len(varying))
+        own[: len(triangle)] = np.abs(triangle.diagonal())
+        if (own > _COLLINEAR).all():
+            break
+        varying = np.delete(varying, np.argmax(own <= _COLLINEAR))
+    kept = np.concatenate([np.arange(first), first + varying])
+    transform = np.eye(len(kept))
+    triangle *= np.sign(triangle.diagonal())[:, None]
+    transform[first:, first:] = np.triu(np.linalg.inv(triangle)).T / lengths[varying]
+    return Scaling(kept, centre[kept], transform, intercept)
+
+
+def resolution_floor(values: Array) -> float:
+    """The variance under which a class has collapsed onto tied values."""
+    gaps = np.diff(np.sort(values))
+    gaps = gaps[gaps > 0]
+    if not len(gaps):
+        return 0.0
+    variance = float(values.var())
+    return float(np.clip(gaps.min() ** 2 / 50, 1e-12 * variance, 1e-2 * variance))

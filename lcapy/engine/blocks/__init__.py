@@ -1,0 +1,1 @@
+"""Blocks: the factors whose log densities the engine adds."""

@@ -1,0 +1,203 @@
+"""Accelerated EM for a batch of starts, which race: the hopeless stop, and duplicates merge.
+
+Each step is an over-relaxed EM step with Nesterov's momentum, taken in square roots of
+probabilities. A step that lowers the likelihood is replaced by the plain EM step, and that one
+is halved if it does so too, as a Newton M-step can.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from enum import IntEnum
+
+import numpy as np
+
+from lcapy.arrays import Array
+from lcapy.engine.collapse import collapsed
+from lcapy.engine.expectation import Workspace
+from lcapy.engine.problem import Problem
+from lcapy.engine.space.base import Step
+
+_RELAXATION = 1.3  # momentum is unstable past 4/3
+_WINDOW = 4  # steps over which progress is judged
+_HOPE = 12  # a start may yet gain this many times its last window's gain
+_CHEAP = 60_000  # elements in a pass that costs little more than its overhead
+_SINGLE_PRECISION_VARIANCE = 1e-3
+
+
+class State(IntEnum):
+    RUNNING = 0
+    CONVERGED = 1
+    MERGED = 2  # into a start that is climbing the same maximum
+    DROPPED = 3
+    COLLAPSED = 4
+    FAILED = 5
+
+
+@dataclass
+class _Runners:
+    """What is kept for each start that is still running."""
+
+    index: Array
+    point: Array  # to be evaluated next
+    plain: Array  # the plain EM step from the best point so far
+    previous: Array  # the last iterate before momentum, straightened
+    streak: Array  # steps since momentum was last reset
+    history: Array  # recent log likelihoods, (starts, window + 1)
+
+    def keep(self, kept: Array) -> None:
+        for field in fields(self):
+            setattr(self, field.name, getattr(self, field.name)[kept])
+
+
+class Climb:
+    """The best point, its log likelihood, the state and the hits of every start.
+
+    Parameters
+    ----------
+    theta
+        Starting values, (S, parameters).
+    weights, pools
+        To climb several samples at once: unit weights (samples, units), and each start's sample.
+        Starts race only within their sample.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        workspace: Workspace,
+        theta: Array,
+        weights: Array | None = None,
+        pools: Array | None = None,
+    ) -> None:
+        self.problem, self.workspace, self.weights = problem, workspace, weights
+        count = len(theta)
+        self.pools = np.zeros(count, int) if pools is None else pools
+        self.total = workspace.total_weight if weights is None else float(weights.sum(axis=1).max())
+        self.theta, self.llf = theta.copy(), np.full(count, -np.inf)
+        self.state, self.hits = np.full(count, State.RUNNING), np.ones(count, int)
+        self.steps = 0
+        self.residual = np.inf  # the largest change that the last EM step made
+        history = np.full((count, _WINDOW + 1), -np.inf)
+        straight = problem.space.straighten(theta)
+        self._runners = _Runners(np.arange(count), theta, theta, straight, np.zeros(count), history)
+        self._sizes = np.zeros((count, sum(factor.states for factor in workspace.factors)))
+
+    @property
+    def noise(self) -> float:
+        """How much of a difference in log likelihood rounding can explain."""
+        return (4e-7 if self.workspace.dtype == np.float32 else 1e-13) * self.total
+
+    @property
+    def running(self) -> int:
+        return len(self._runners.index)
+
+    def run(
+        self,
+        steps: int,
+        tolerance: float = 0.0,
+        race: bool = False,
+        to_beat: float = -np.inf,
+        tick: Callable[[], None] | None = None,
+    ) -> Climb:
+        """Take at most `steps`; a start has converged when a few of them gain under `tolerance`."""
+        for _ in range(steps):
+            if not self.running:
+                break
+            self._step()
+            if self.steps > _WINDOW and (tolerance or race):
+                self._retire(tolerance, race and self.steps % 2 == 0, to_beat)
+            if tick:
+                tick()
+        return self
+
+    def _step(self) -> None:
+        run, space = self._runners, self.problem.space
+        weights = None if self.weights is None else self.weights[self.pools[run.index]]
+        found = self.workspace.expect(run.point, weights)
+        single = self.workspace.dtype == np.float32
+        stepped = space.maximize(run.point, found.sums, Step(1e-7 if single else 1e-13))
+        better = (found.llf >= self.llf[run.index] - self.noise) & np.isfinite(stepped.sum(axis=1))
+        better &= np.isfinite(found.llf)
+        improved = run.index[better]
+        self.theta[improved], self.llf[improved] = run.point[better], found.llf[better]
+        self._sizes[improved] = np.concatenate(found.sizes).T[better]
+        run.history[:, :-1] = run.history[:, 1:]
+        run.history[better, -1] = found.llf[better]
+        here = space.straighten(run.point)
+        change = space.straighten(stepped) - here
+        self.residual = float(np.abs(change).max())
+        iterate = here + np.where(run.streak > 0, _RELAXATION, 1.0)[:, None] * change
+        velocity = iterate - run.previous
+        streak = np.where(np.einsum("sp,sp->s", change, velocity) > 0, run.streak + 1, 0)
+        point = space.restore(iterate + (streak / (streak + 2))[:, None] * velocity)
+        if not better.all():
+            worse = ~better
+            halved = (self.theta[run.index] + run.point) / 2
+            was_plain = (run.point == run.plain).all(axis=1, keepdims=True)
+            point[worse] = stepped[worse] = np.where(was_plain, halved, run.plain)[worse]
+            iterate[worse], streak[worse] = space.straighten(point[worse]), 0
+            run.history[worse, :-1] -= 1e3 * self.noise  # a setback is not convergence
+        run.point, run.plain, run.previous, run.streak = point, stepped, iterate, streak
+        self.steps += 1
+        gone, smallest = collapsed(self.problem.model, stepped, found.sums)
+        gone &= better
+        failed = np.isneginf(self.llf[run.index])
+        if gone.any() or failed.any():
+            self._stop(np.where(gone, State.COLLAPSED, np.where(failed, State.FAILED, 0)))
+        if single and (smallest[better & ~gone] < _SINGLE_PRECISION_VARIANCE).any():
+            self.workspace = Workspace(self.workspace.model)
+            self.llf[run.index] -= 1e-3 * self.total  # those were rounded more coarsely
+
+    def _stop(self, states: Array) -> None:
+        self.state[self._runners.index] = states
+        self._runners.keep(states == State.RUNNING)
+
+    def _retire(self, tolerance: float, race: bool, to_beat: float) -> None:
+        run = self._runners
+        if not self.running:
+            return
+        gains = run.history[:, -1:] - run.history[:, [0, -3]]
+        limit = tolerance + self.noise / 4
+        # Convergence that is fast and steady shows before the whole window has passed.
+        done = (gains[:, 0] < limit) | ((gains[:, 1] < limit) & (gains[:, 1] < gains[:, 0] / 20))
+        states = np.where(done & (tolerance > 0), State.CONVERGED, State.RUNNING)
+        if race:
+            self._merge()
+            states = np.where(self.state[run.index] == State.MERGED, State.MERGED, states)
+            cost = self.running * self.workspace.elements * self.workspace.model.units
+            if self.steps >= 2 * _WINDOW and (cost > _CHEAP or to_beat > -np.inf):
+                leaders = np.full(self.pools.max() + 1, to_beat)
+                alive = self.state <= State.CONVERGED
+                np.maximum.at(leaders, self.pools[alive], self.llf[alive])
+                reach = self.llf[run.index] + _HOPE * gains[:, 0] + 0.5 + self.noise
+                hopeless = (reach < leaders[self.pools[run.index]]) & (states == State.RUNNING)
+                states = np.where(hopeless, State.DROPPED, states)
+        if states.any():
+            self._stop(states)
+
+    def _merge(self) -> None:
+        """Stop each start whose classes are those of the next better one, and count its hits."""
+        alive = np.flatnonzero(self.state <= State.CONVERGED)
+        alive = alive[np.lexsort((-self.llf[alive], self.pools[alive]))]
+        near = (np.diff(self.llf[alive]) > -1 - self.noise) & (np.diff(self.pools[alive]) == 0)
+        if not near.any():
+            return
+        distance = np.abs(np.diff(self._signatures(alive), axis=0)).max(axis=1)
+        same = near & (distance < np.clip(0.7 / np.sqrt(self.total), 0.003, 0.02))
+        leaders = np.flatnonzero(np.concatenate([[True], ~same]))
+        hits = np.add.reduceat(self.hits[alive], leaders)
+        self.hits[alive], self.state[alive[1:][same]] = 0, State.MERGED
+        self.hits[alive[leaders]] = hits
+
+    def _signatures(self, starts: Array) -> Array:
+        """Summaries that do not depend on the order of classes: sizes, and projected parameters."""
+        straight = self.problem.space.straighten(self.theta[starts])
+        parts = [np.sort(np.sqrt(np.abs(self._sizes[starts]) / self.total), axis=1)]
+        for term in self.problem.model.terms:
+            if term.block.width == 1 and term.block.size:
+                turns = np.arange(1, term.block.size + 1) ** 2
+                probe = np.cos(turns) / np.sqrt(term.block.size)
+                parts.append(np.sort(term.parameters(straight) @ probe, axis=0).T)
+        return np.concatenate(parts, axis=1)

@@ -1,0 +1,34 @@
+"""Tells a variance that is collapsing from one that is merely small."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lcapy.arrays import Array
+from lcapy.engine.blocks.base import Sums
+from lcapy.engine.model import Model
+
+# A class of a handful of rows this much tighter than the others is fitting a coincidence.
+_TIGHT = 0.01
+
+
+def collapsed(model: Model, theta: Array, sums: Sequence[Sums]) -> tuple[Array, Array]:
+    """For a batch (S, parameters): whether a class has collapsed, and the smallest variance.
+
+    It has if its variance is below what the data's resolution can support, or if it is far
+    tighter than the rest while holding few more rows than its mean has parameters.
+    """
+    found, smallest = np.zeros(len(theta), bool), np.full(len(theta), np.inf)
+    for term, own in zip(model.terms, sums, strict=True):
+        spread = term.block.spread(term.parameters(theta))
+        if spread is None:
+            continue
+        count = np.abs(own["count"])[..., None]
+        usual = (spread.values * count).sum(axis=0) / count.sum(axis=0)
+        few = count < 5 + 3 * spread.location_parameters
+        bad = (spread.values < spread.floors) | (few & (spread.values < _TIGHT * usual))
+        found |= bad.any(axis=(0, 2))
+        smallest = np.fmin(smallest, spread.values.min(axis=(0, 2)))
+    return found, smallest

@@ -1,0 +1,304 @@
+"""The E-step: log likelihoods, posterior weights and expected sums, for a batch of starts.
+
+Arrays are laid out class x start x unit, in chunks of units that stay in cache.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from lcapy.arrays import Array
+from lcapy.engine import threads
+from lcapy.engine.blocks.base import GeneralBlock, LinearBlock, Summarize, Sums, product
+from lcapy.engine.model import Model
+
+CHUNK_ELEMENTS = 200_000
+_CHUNK_BYTES = 4 << 20
+_CACHE_BYTES = 400 << 20
+
+
+class Expectation(NamedTuple):
+    llf: Array  # (S,)
+    sums: list[Sums]  # one for each term
+    sizes: list[Array]  # expected count of each factor's states, (states, S)
+
+
+class _Factor:
+    """The terms that depend on the same latent variables, whose log densities add."""
+
+    def __init__(self, model: Model, scope: tuple[int, ...]) -> None:
+        self.scope, self.shape = scope, model.scope_shape(scope)
+        self.states = math.prod(self.shape)
+        members = [at for at, term in enumerate(model.terms) if term.scope == scope]
+        self.general = [at for at in members if isinstance(model.terms[at].block, GeneralBlock)]
+        self.index: dict[int, Any] = {}
+        for at in members:
+            states = model.terms[at].states
+            in_order = len(states) == self.states and (np.diff(states) > 0).all()
+            self.index[at] = slice(None) if in_order else states
+        # Rows of the stacked statistics: ones, then each linear term's count of rows and its own.
+        self.linear: dict[int, tuple[int, slice]] = {}
+        self.height = 1
+        for at in members:
+            term = model.terms[at]
+            if isinstance(term.block, LinearBlock):
+                start = self.height + (term.owner is not None)
+                own = slice(start, start + len(term.block.take(slice(0, 0)).statistics()))
+                self.linear[at] = 0 if term.owner is None else self.height, own
+                self.height = own.stop
+
+
+class _Chunk:
+    """Some units, with their statistics and kernels in one precision."""
+
+    def __init__(self, model: Model, factors: Sequence[_Factor], dtype: DTypeLike) -> None:
+        self.model = model
+        self.statistics = []
+        for factor in factors:
+            stacked = np.empty((factor.height, model.units), dtype)
+            stacked[0] = 1
+            for at, (count, own) in factor.linear.items():
+                term = model.terms[at]
+                assert isinstance(term.block, LinearBlock)
+                stacked[own] = term.to_units(term.block.statistics(), model.units)
+                if term.owner is not None:
+                    stacked[count] = np.bincount(term.owner, minlength=model.units)
+            self.statistics.append(stacked)
+        self.kernels = {
+            at: term.block.kernel(dtype)
+            for at, term in enumerate(model.terms)
+            if isinstance(term.block, GeneralBlock)
+        }
+        self.nbytes = sum(stacked.nbytes for stacked in self.statistics)
+        self.nbytes += sum(kernel.nbytes for kernel in self.kernels.values())
+
+
+class Workspace:
+    """Evaluates one model in one precision, keeping its chunks while they fit in memory."""
+
+    def __init__(self, model: Model, dtype: DTypeLike = np.float64) -> None:
+        self.model = model
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        scopes = sorted({t.scope for t in model.terms}, key=lambda s: (s[-1], -len(s), s))
+        self.factors = [_Factor(model, scope) for scope in scopes]
+        self.total_weight = float(model.weights.sum())
+        self._lowest = -40.0 if self.dtype == np.float32 else -300.0
+        load = max(
+            term.block.load * (1 if term.owner is None else max(len(term.owner) / model.units, 1))
+            for term in model.terms
+        )
+        self.elements = load * max(factor.states for factor in self.factors)  # a unit and a start
+        self._unit_bytes = 0.0
+        self._chunks: dict[tuple[int, int], _Chunk] = {}
+        self._slices: list[slice] = []
+
+    def slices(self, starts: int) -> list[slice]:
+        most = int(CHUNK_ELEMENTS * 4 / self.dtype.itemsize / (self.elements * starts))
+        if self.model.units > 2_000:
+            if not self._unit_bytes:
+                probe = _Chunk(self.model.take(slice(0, 200)), self.factors, self.dtype)
+                self._unit_bytes = probe.nbytes / 200
+            most = min(most, int(_CHUNK_BYTES / self._unit_bytes))
+        most = max(most, 64)
+        # Building chunks costs about a pass, so keep them while their size is tolerable.
+        held = self._slices[0].stop if self._slices else 0
+        if not min(most, self.model.units) / 3 < held <= most * 1.5:
+            self._slices, self._chunks = threads.slices(self.model.units, most), {}
+        return self._slices
+
+    def _chunk(self, units: slice) -> _Chunk:
+        chunk = self._chunks.get((units.start, units.stop))
+        if chunk is None:
+            chunk = _Chunk(self.model.take(units), self.factors, self.dtype)
+            if self._unit_bytes * units.stop <= _CACHE_BYTES:
+                self._chunks[units.start, units.stop] = chunk
+        return chunk
+
+    def _coefficients(self, theta: Array) -> dict[Any, Any]:
+        """Each general term's coefficients by its index, and each factor's stacked ones."""
+        found: dict[Any, Any] = {
+            at: term.block.coefficients(term.parameters(theta), self.dtype)
+            for at, term in enumerate(self.model.terms)
+        }
+        for factor in self.factors:
+            stacked = np.zeros((factor.states, len(theta), factor.height), self.dtype)
+            for at, (count, own) in factor.linear.items():
+                stacked[factor.index[at], :, count] += found[at][..., 0]
+                stacked[factor.index[at], :, own] = found[at][..., 1:]
+            found[factor] = stacked
+        return found
+
+    def _logs(
+        self, chunk: _Chunk, coefficients: dict[Any, Any]
+    ) -> tuple[list[Array], dict[int, Summarize]]:
+        """Each factor's log densities, (states, S, n)."""
+        logs, summarizers = [], {}
+        for factor, statistics in zip(self.factors, chunk.statistics, strict=True):
+            stacked = coefficients[factor]
+            log = product(stacked, statistics) if factor.height > 1 else None
+            for at in factor.general:
+                values, summarizers[at] = chunk.kernels[at].evaluate(coefficients[at])
+                values = chunk.model.terms[at].to_units(values, chunk.model.units)
+                if log is None and isinstance(factor.index[at], slice):
+                    log = np.add(values, stacked, out=values)
+                    continue
+                log = stacked * statistics if log is None else log
+                log[factor.index[at]] += values
+            logs.append(stacked * statistics if log is None else log)
+        return logs, summarizers
+
+    def _posteriors(self, logs: list[Array], weights: Array) -> tuple[Array, list[Array]]:
+        """Log likelihoods (S, n) and each factor's weighted posteriors, overwriting `logs`.
+
+        Latent variables are summed out one at a time, so a chain costs its length, not its cells.
+        """
+        llf: Any = 0
+        for factor, log in zip(self.factors, logs, strict=True):
+            top = log.max(axis=0)
+            llf = llf + top
+            log -= top
+            np.maximum(log, self._lowest, out=log)  # subnormal numbers are very slow
+            np.exp(log, out=log)
+            if factor.general:  # an impossible row's derivatives may be huge, so give it no weight
+                log -= np.exp(self.dtype.type(self._lowest))
+        if len(logs) == 1:
+            density = logs[0].sum(axis=0)
+            logs[0] *= weights / density
+            return llf + np.log(density), logs
+        rest, axes = logs[0].shape[1:], range(len(self.model.shape))
+        values = [log.reshape(*f.shape, *rest) for f, log in zip(self.factors, logs, strict=True)]
+        forward, joints = np.ones(1, self.dtype), []
+        for at, value in enumerate(values):
+            joints.append(forward * value)
+            needed = {axis for factor in self.factors[at + 1 :] for axis in factor.scope}
+            forward = _sum_over(joints[-1], [axis for axis in axes if axis not in needed])
+        density = np.maximum(forward.reshape(rest), np.finfo(self.dtype).tiny ** 0.9)
+        backward, posteriors = weights / density, []
+        for at, factor in reversed(list(enumerate(self.factors))):
+            outside = [axis for axis in axes if axis not in factor.scope]
+            posteriors.append(_sum_over(joints[at] * backward, outside).reshape(-1, *rest))
+            if at:
+                seen = {axis for earlier in self.factors[:at] for axis in earlier.scope}
+                backward = _sum_over(backward * values[at], [a for a in axes if a not in seen])
+        return llf + np.log(density), posteriors[::-1]
+
+    def expect(
+        self,
+        theta: Array,
+        weights: Array | None = None,
+        assigned: Sequence[Array] | None = None,
+        summarize: bool = True,
+    ) -> Expectation:
+        """One pass over the data for the batch `theta` (S, parameters).
+
+        `weights` (S, units) gives each start its own, as a bootstrap does. `assigned` gives each
+        latent variable class weights (classes, S, units) to use in place of its posterior.
+        """
+        coefficients = self._coefficients(theta)
+        if assigned is None and self.model.assigned is not None:
+            assigned = [self.model.assigned[:, None]]
+
+        def work(units: slice) -> threads.Totals:
+            chunk = self._chunk(units)
+            weight = chunk.model.weights if weights is None else weights[:, units]
+            logs, summarizers = self._logs(chunk, coefficients)
+            if assigned is None:
+                llf, posteriors = self._posteriors(logs, weight.astype(self.dtype))
+            else:
+                given = [classes[..., units] for classes in assigned]
+                llf, posteriors = self._fixed(logs, weight.astype(self.dtype), given)
+            llf = llf.astype(float)
+            found: threads.Totals = {"llf": llf @ weight if weight.ndim == 1 else _dot(llf, weight)}
+            if not summarize:
+                return found
+            for factor, posterior, statistics in zip(
+                self.factors, posteriors, chunk.statistics, strict=True
+            ):
+                found[factor] = product(posterior, statistics.T)
+                for at in factor.general:
+                    own = chunk.model.terms[at].to_rows(posterior[factor.index[at]])
+                    found.update({(at, key): sums for key, sums in summarizers[at](own).items()})
+            return found
+
+        return self._collect(threads.total(work, self.slices(len(theta))))
+
+    def _fixed(
+        self, logs: list[Array], weights: Array, assigned: list[Array]
+    ) -> tuple[Array, list[Array]]:
+        llf: Any = 0
+        posteriors = []
+        for factor, log in zip(self.factors, logs, strict=True):
+            joint = np.ones((1, *log.shape[1:]), self.dtype)
+            for axis in factor.scope:
+                joint = (joint[:, None] * assigned[axis].astype(self.dtype)).reshape(
+                    -1, *log.shape[1:]
+                )
+            llf = llf + (joint * log).sum(axis=0)
+            posteriors.append(joint * weights)
+        return llf, posteriors
+
+    def _collect(self, found: threads.Totals) -> Expectation:
+        sums: list[Sums] = [{} for _ in self.model.terms]
+        sizes = []
+        for key, value in found.items():
+            if isinstance(key, tuple):
+                sums[key[0]][key[1]] = value
+            elif isinstance(key, _Factor):
+                sizes.append(value[..., 0])
+                for at, (count, own) in key.linear.items():
+                    mine = value[key.index[at]]
+                    totals = np.concatenate([mine[..., count, None], mine[..., own]], axis=-1)
+                    sums[at] = {"count": totals[..., 0], "totals": totals}
+        return Expectation(found["llf"], sums, sizes)
+
+    def joint(self, theta: Array) -> Callable[[slice], tuple[Model, Array]]:
+        """A function from a run of units to their model and log joint densities (cells, n)."""
+        coefficients = self._coefficients(theta[None])
+
+        def densities(units: slice) -> tuple[Model, Array]:
+            chunk = _Chunk(self.model.take(units), self.factors, self.dtype)
+            joint = np.zeros((*self.model.shape, chunk.model.units))
+            for factor, log in zip(self.factors, self._logs(chunk, coefficients)[0], strict=True):
+                joint += log.reshape(*factor.shape, chunk.model.units)
+            return chunk.model, joint.reshape(self.model.cells, -1)
+
+        return densities
+
+
+def _sum_over(values: Array, axes: Sequence[int]) -> Array:
+    long = tuple(axis for axis in axes if values.shape[axis] > 1)
+    return values.sum(axis=long, keepdims=True) if long else values
+
+
+def _dot(left: Array, right: Array) -> Array:
+    return np.einsum("sn,sn->s", left, right)
+
+
+def normalize(joint: Array) -> tuple[Array, Array]:
+    """Log likelihoods (n,) and posteriors (cells, n) from log joint densities."""
+    top = joint.max(axis=0)
+    shifted = joint - top
+    posterior = np.exp(np.maximum(shifted, -300.0))
+    posterior[shifted < -300] = 0
+    density = posterior.sum(axis=0)
+    posterior /= density
+    return top + np.log(density), posterior
+
+
+def log_joint(model: Model, theta: Array) -> Array:
+    """The log of prior times density, for every cell and unit, (cells, units)."""
+    joint = np.empty((model.cells, model.units))
+    with threads.numerics():
+        densities = Workspace(model).joint(theta)
+
+        def work(units: slice) -> threads.Totals:
+            joint[:, units] = densities(units)[1]
+            return {}
+
+        threads.total(work, threads.slices(model.units, 8_192))
+    return joint

@@ -1,0 +1,256 @@
+"""The search for the best maximum: many starts, a local search, and the Newton finish."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lcapy.arrays import Array
+from lcapy.engine import newton, threads
+from lcapy.engine.climb import Climb, State
+from lcapy.engine.collapse import collapsed
+from lcapy.engine.expectation import Workspace
+from lcapy.engine.newton import Solution
+from lcapy.engine.problem import Problem
+from lcapy.engine.starts import Pilot, subsample
+from lcapy.errors import ModelError
+
+BATCH = 64  # starts that race each other, and the unit of work that joblib is given
+SAME = 3e-4  # maxima whose log likelihoods are this close count as one
+_MOST_STEPS = 1_000
+_TOLERANCE = 2e-3
+_PILOT, _LOCAL_PILOT = 1_000, 5_000
+Tick = Callable[[], None] | None
+Mapper = Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], Iterable[Any]]
+
+
+class Maximum(NamedTuple):
+    """A point where starts came to rest; `hits` counts the independent ones."""
+
+    theta: Array
+    llf: float
+    hits: int
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The best solution, and what else the search met. `others` are not fully converged."""
+
+    solution: Solution
+    starts: int = 1
+    hits: int = 1
+    others: tuple[Maximum, ...] = ()
+    stopped: int = 0  # starts abandoned as hopeless
+    collapsed: int = 0
+    degenerate: bool = False  # nothing was left but a collapsed solution
+
+
+class _Found(NamedTuple):
+    maxima: list[Maximum]
+    stopped: int
+    collapsed: list[Maximum]
+
+
+def default_starts(problem: Problem) -> int:
+    classes = sum(problem.model.shape)
+    return min(20 + 10 * classes, BATCH) if problem.model.units * classes < 500_000 else 24
+
+
+def search(
+    problem: Problem,
+    starts: int | None = None,
+    seed: int = 0,
+    extra: Array | None = None,
+    ordered: bool = False,
+    mapper: Mapper | None = None,
+    tick: Tick = None,
+) -> Search:
+    """Maximise from `starts` random starts, and from any `extra` ones (S, parameters).
+
+    `ordered` says that constraints tell the classes apart, so that their order is worth varying.
+    `mapper(function, argument tuples)` may run the batches of starts elsewhere.
+    """
+    with threads.numerics():
+        model = problem.model
+        if model.cells == 1 or model.assigned is not None:
+            return from_start(problem, problem.initial, tick)
+        workspace, pilot = Workspace(model, np.float32), Pilot(problem, _PILOT)
+        count = default_starts(problem) if starts is None else starts
+        batches = [(min(BATCH, count - at), (seed, at)) for at in range(0, count, BATCH)]
+        if mapper is None or len(batches) == 1:
+            results = [_race_batch(problem, *batch, pilot, workspace, tick) for batch in batches]
+        else:
+            results = list(mapper(_race_batch, [(problem, *batch) for batch in batches]))
+        found = _Found([], 0, [])
+        for result in results:
+            found = _joined(found, result)
+        noise = _noise(workspace)
+        # By default, look further before saying that the best maximum was not replicated.
+        for _ in range(3 if starts is None else 0):
+            if _hits(found.maxima, noise) < 3:
+                more = _race_batch(problem, BATCH, (seed, count), pilot, workspace, tick)
+                found, count = _joined(found, more), count + BATCH
+        if extra is not None:
+            found = _joined(found, _race(problem, workspace, extra, tick, independent=False))
+        if found.maxima:
+            rng = np.random.default_rng((seed, 1, 1))
+            found = _local_search(problem, workspace, pilot, found, count, rng, ordered, tick)
+        return replace(_conclude(problem, found, noise, tick), starts=count)
+
+
+def from_start(problem: Problem, theta: Array, tick: Tick = None) -> Search:
+    """The maximum that one start leads to."""
+    with threads.numerics():
+        found = _race(problem, Workspace(problem.model), theta[None], tick)
+        return _conclude(problem, found, 0.0, tick)
+
+
+def _noise(workspace: Workspace) -> float:
+    return 3 * _TOLERANCE + 6e-7 * workspace.total_weight
+
+
+def _joined(one: _Found, other: _Found) -> _Found:
+    maxima = sorted([*one.maxima, *other.maxima], key=lambda maximum: -maximum.llf)
+    return _Found(maxima, one.stopped + other.stopped, one.collapsed + other.collapsed)
+
+
+def _hits(maxima: Sequence[Maximum], noise: float) -> int:
+    return sum(own.hits for own in maxima if own.llf >= maxima[0].llf - noise)
+
+
+def _race_batch(
+    problem: Problem,
+    count: int,
+    seed: tuple[int, ...],
+    pilot: Pilot | None = None,
+    workspace: Workspace | None = None,
+    tick: Tick = None,
+) -> _Found:
+    with threads.numerics():
+        theta = (pilot or Pilot(problem, _PILOT)).random(np.random.default_rng(seed), count)
+        units = problem.model.units
+        if units >= 12_000:  # the first steps only find the rough shape, which a sample shows
+            sample = Workspace(subsample(problem.model, max(units // 8, 2_500)), np.float32)
+            warmed = Climb(problem, sample, theta).run(10, tick=tick)
+            theta = np.where((warmed.state == State.RUNNING)[:, None], warmed.theta, theta)
+        return _race(problem, workspace or Workspace(problem.model, np.float32), theta, tick)
+
+
+def _race(
+    problem: Problem,
+    workspace: Workspace,
+    theta: Array,
+    tick: Tick,
+    to_beat: float = -np.inf,
+    independent: bool = True,
+    steps: int = _MOST_STEPS,
+) -> _Found:
+    climb = Climb(problem, workspace, theta).run(steps, _TOLERANCE, True, to_beat, tick)
+
+    def those(chosen: Array) -> list[Maximum]:
+        order = np.flatnonzero(chosen)[np.argsort(-climb.llf[chosen], kind="stable")]
+        hits = climb.hits * independent
+        return [Maximum(climb.theta[at], float(climb.llf[at]), int(hits[at])) for at in order]
+
+    rested = climb.state == State.CONVERGED
+    rested |= (climb.state == State.RUNNING) & (climb.llf > to_beat)
+    stopped = int(climb.hits[climb.state == State.DROPPED].sum()) * independent
+    return _Found(those(rested), stopped, those(climb.state == State.COLLAPSED))
+
+
+def _local_search(
+    problem: Problem,
+    workspace: Workspace,
+    pilot: Pilot,
+    found: _Found,
+    starts: int,
+    rng: np.random.Generator,
+    ordered: bool,
+    tick: Tick,
+) -> _Found:
+    """Vary the best maximum until that stops helping: briefly, if most starts agreed on it."""
+    noise = _noise(workspace)
+    agreed = _hits(found.maxima, noise) >= max(0.3 * starts, 3)
+    if pilot.model.units < problem.model.units:
+        pilot = Pilot(problem, 2 * _PILOT if agreed else _LOCAL_PILOT, pilot.null)
+    failures = 0
+    for _ in range(25):
+        best = found.maxima[0]
+        count = int(np.clip(starts // 4, 4, 16) if agreed else np.clip(starts, 12, 32))
+        theta = pilot.variations(rng, best.theta, count, ordered)
+        more = _race(problem, workspace, theta, tick, best.llf, False, 40 if agreed else 300)
+        found = _joined(found, more)
+        if found.maxima[0].llf > best.llf + noise:
+            agreed, failures = False, 0
+        else:
+            failures += 1
+        if agreed or failures == 3:
+            break
+    return found
+
+
+def distinct(problem: Problem, maxima: Sequence[Maximum], workspace: Workspace) -> list[Maximum]:
+    """Converge rough maxima in full precision, and merge those that turn out to be one."""
+    theta = np.array([own.theta for own in maxima])
+    climb = Climb(problem, workspace, theta)
+    climb.hits = np.array([own.hits for own in maxima])
+    climb.run(_MOST_STEPS, 1e-6, race=False)
+    merged: list[Maximum] = []
+    for at in np.argsort(-climb.llf, kind="stable"):
+        if climb.state[at] <= State.CONVERGED:
+            hits = int(climb.hits[at])
+            if merged and merged[-1].llf - climb.llf[at] < SAME:
+                merged[-1] = merged[-1]._replace(hits=merged[-1].hits + hits)
+            else:
+                merged.append(Maximum(climb.theta[at], float(climb.llf[at]), hits))
+    return merged
+
+
+def polish(problem: Problem, theta: Array, workspace: Workspace, tick: Tick = None) -> Solution:
+    """EM in full precision for as long as it is cheaper than Newton's method, then that."""
+    climb = Climb(problem, workspace, theta[None])
+    cheap_steps = 8 + len(theta) // 8
+    while climb.running and climb.residual > 3e-10 and climb.steps < cheap_steps:
+        climb.run(1, tick=tick)
+    return newton.finish(problem, climb.theta[0], workspace)
+
+
+def _conclude(problem: Problem, found: _Found, noise: float, tick: Tick) -> Search:
+    workspace = Workspace(problem.model)
+    maxima, lost = list(found.maxima), sum(own.hits for own in found.collapsed)
+    while maxima:
+        close = sum(own.llf > maxima[0].llf - 0.1 - noise for own in maxima)
+        leaders, maxima = _thinned(maxima[:close], noise), maxima[close:]
+        if len(leaders) > 1:
+            leaders = distinct(problem, leaders, workspace)
+        if not leaders:
+            continue
+        best, maxima = leaders[0], leaders[1:] + maxima
+        solution = polish(problem, best.theta, workspace, tick)
+        theta = solution.theta[None]
+        gone = collapsed(problem.model, theta, workspace.expect(theta).sums)[0][0]
+        if np.isfinite(solution.llf) and not gone:
+            return Search(solution, 1, best.hits, tuple(maxima), found.stopped, lost)
+        lost += best.hits
+        found.collapsed.append(best)
+    if not found.collapsed:
+        raise ModelError(
+            "The likelihood is zero or undefined at every starting value. Check that the "
+            "constraints allow positive variances and ordered cutpoints, or give start=."
+        )
+    last = max(found.collapsed, key=lambda own: own.llf)
+    return Search(newton.evaluate(problem, last.theta), 1, 0, (), found.stopped, lost, True)
+
+
+def _thinned(maxima: Sequence[Maximum], noise: float) -> list[Maximum]:
+    """One of each run of maxima whose log likelihoods agree to the last digits that are known."""
+    kept: list[Maximum] = []
+    for own in maxima:
+        if kept and kept[-1].llf - own.llf < min(noise, 0.02):
+            kept[-1] = kept[-1]._replace(hits=kept[-1].hits + own.hits)
+        else:
+            kept.append(own)
+    return kept

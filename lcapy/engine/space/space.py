@@ -1,0 +1,135 @@
+"""The whole parameter vector, divided into the parts that are maximised together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lcapy.arrays import Array
+from lcapy.engine.blocks.base import Sums
+from lcapy.engine.blocks.normal_items import NormalItems
+from lcapy.engine.blocks.probabilities import Probabilities
+from lcapy.engine.model import Term
+from lcapy.engine.space.affine import AffinePart
+from lcapy.engine.space.base import Part, Restriction, Step, connect
+from lcapy.engine.space.moments import MomentsPart
+from lcapy.engine.space.simplex import SimplexPart
+
+
+class Tangent(NamedTuple):
+    """Local coordinates at a point: one column of `basis` for each free parameter."""
+
+    basis: sparse.csr_array  # (parameters, free)
+    boundary: Array  # directions that would lift a probability off zero
+    oblique: list[slice]  # runs of directions among which a boundary need not follow an axis
+
+
+class Constraints(NamedTuple):
+    """All that is required of the parameter vector."""
+
+    simplex: Array  # for each parameter, the set of probabilities that it sums to one with, or -1
+    ties: Array  # pairs of equal parameters, (2, m)
+    restrictions: tuple[Restriction, ...] = ()
+
+
+class Space:
+    """The values that the parameter vector may take, and the steps that stay among them."""
+
+    def __init__(self, terms: Sequence[Term], constraints: Constraints) -> None:
+        simplex, ties, restrictions = constraints
+        self.size = len(simplex)
+        leader = connect(self.size, ties)
+        self.parts: list[Part] = []
+        discrete = {at: t for at, t in enumerate(terms) if isinstance(t.block, Probabilities)}
+        if discrete:
+            own = [r for r in restrictions if simplex[r.positions[0]] >= 0]
+            self.parts.append(SimplexPart(discrete, simplex, leader, own))
+        self.roots = simplex >= 0  # where EM's path is straighter in square roots
+        term_of = np.full(self.size, -1)
+        for at, term in enumerate(terms):
+            if isinstance(term.block, NormalItems):
+                self.parts.append(MomentsPart(at, term, leader))
+                self.roots[term.positions[:, 1::2]] = True
+            elif at not in discrete:
+                term_of[term.positions] = at
+        self._add_affine_parts(terms, term_of, leader, restrictions)
+
+    def _add_affine_parts(
+        self,
+        terms: Sequence[Term],
+        term_of: Array,
+        leader: Array,
+        restrictions: Sequence[Restriction],
+    ) -> None:
+        tied = np.flatnonzero((leader != np.arange(self.size)) & (term_of >= 0))
+        rows = [Restriction(np.array([at, leader[at]]), np.array([1.0, -1]), 0, "") for at in tied]
+        rows += [r for r in restrictions if term_of[r.positions[0]] >= 0]
+        links = [(term_of[r.positions[0]], at) for r in rows for at in set(term_of[r.positions])]
+        group = connect(len(terms), np.array(links, int).reshape(-1, 2).T)
+        for first in np.unique(group[term_of[term_of >= 0]]):
+            members = {at: term for at, term in enumerate(terms) if group[at] == first}
+            own = [r for r in rows if group[term_of[r.positions[0]]] == first]
+            self.parts.append(AffinePart(members, self.size, own))
+
+    def maximize(self, theta: Array, sums: Sequence[Sums], step: Step) -> Array:
+        """The M-step, for a batch (S, parameters)."""
+        new = np.empty_like(theta)
+        for part in self.parts:
+            new[:, part.positions] = part.maximize(theta, sums, step)
+        return new
+
+    def project(self, theta: Array) -> Array:
+        """A batch of nearby vectors that meet the constraints."""
+        new = np.empty_like(theta)
+        for part in self.parts:
+            new[:, part.positions] = part.project(theta[:, part.positions])
+        return new
+
+    def straighten(self, theta: Array) -> Array:
+        """Coordinates in which to extrapolate."""
+        return np.where(self.roots, np.sqrt(np.abs(theta)), theta)
+
+    def restore(self, straight: Array) -> Array:
+        """Parameters from extrapolated coordinates, which keep ties and linear constraints."""
+        theta = np.where(self.roots, straight * straight, straight)
+        first = self.parts[0] if self.parts else None
+        if isinstance(first, SimplexPart):
+            theta[:, first.positions] = first.project(theta.take(first.positions, axis=1))
+        return theta
+
+    def tangent(self, theta: Array, negligible: float = 0.0) -> Tangent:
+        variable_of = np.zeros(self.size, int)
+        rows, columns, values = [np.zeros(0, int)], [np.zeros(0, int)], [np.zeros(0)]
+        boundary, oblique = [np.zeros(0, bool)], []
+        variables = free = 0
+        for part in self.parts:
+            found = part.directions(theta[part.positions], negligible)
+            variable_of[part.positions] = variables + part.variable_of
+            rows.append(variables + found.rows)
+            columns.append(free + found.columns)
+            values.append(found.values)
+            boundary.append(found.boundary)
+            if isinstance(part, AffinePart):
+                oblique.append(slice(free, free + len(found.boundary)))
+            variables += part.variable_of.max() + 1
+            free += len(found.boundary)
+        entries = np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))
+        basis = sparse.csr_array(entries, shape=(variables, free))[variable_of]
+        return Tangent(basis, np.concatenate(boundary), oblique)
+
+    def move(self, theta: Array, changes: Array) -> Array:
+        """The batch of vectors that tangent `changes` (S, parameters) lead to from `theta`."""
+        new = np.empty_like(changes)
+        for part in self.parts:
+            new[:, part.positions] = part.move(theta[part.positions], changes[:, part.positions])
+        return new
+
+    def bend(self, theta: Array, gradient: Array) -> Array:
+        """The diagonal that `move`'s curved path adds to the Hessian."""
+        bend = np.zeros(self.size)
+        for part in self.parts:
+            bend[part.positions] = part.bend(theta[part.positions], gradient[part.positions])
+        return bend

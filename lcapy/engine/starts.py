@@ -1,0 +1,244 @@
+"""Starting values of several kinds, and variations of a maximum for the local search.
+
+Every start is a soft partition of a pilot sample, followed by M-steps. So each kind works for any
+family and meets all constraints. Rows are compared by their scores in the one-class model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lcapy.arrays import Array
+from lcapy.engine.expectation import Workspace, log_joint, normalize
+from lcapy.engine.model import Model
+from lcapy.engine.problem import Problem
+from lcapy.engine.space.affine import AffinePart
+from lcapy.engine.space.base import Step
+from lcapy.families.base import LOG_ZERO
+
+_MOST_ELEMENTS = 2_000_000
+
+
+def fit_partition(
+    problem: Problem,
+    workspace: Workspace,
+    theta: Array,
+    assigned: Sequence[Array],
+    steps: int,
+    prior_count: float = 0.0,
+) -> Array:
+    """M-steps from `theta` (S, parameters) with each latent variable's class weights fixed."""
+    step = Step(1e-7, prior_count)
+    if not any(isinstance(part, AffinePart) for part in problem.space.parts):
+        sums = workspace.expect(theta, assigned=assigned).sums
+        return problem.space.maximize(theta, sums, step)
+    best, best_llf = theta, np.full(len(theta), -np.inf)
+    for _ in range(steps):
+        found = workspace.expect(theta, assigned=assigned)
+        better = found.llf >= best_llf - 1e-6 * workspace.total_weight
+        stepped = problem.space.maximize(theta, found.sums, step)
+        best, best_llf = (
+            np.where(better[:, None], theta, best),
+            np.where(better, found.llf, best_llf),
+        )
+        theta = np.where(better[:, None], stepped, (theta + best) / 2)
+        if np.abs(theta - best).max() < 1e-3:
+            break
+    return np.where(np.isfinite(theta).all(axis=1, keepdims=True), theta, best)
+
+
+def subsample(model: Model, size: int) -> Model:
+    """A systematic sample of at most `size` units, in proportion to their weights."""
+    if model.units <= size:
+        return model
+    edges = np.cumsum(model.weights)
+    picks = np.searchsorted(edges, (np.arange(size) + 0.5) * edges[-1] / size)
+    units, counts = np.unique(picks, return_counts=True)
+    return replace(model.take(units), weights=counts * edges[-1] / size)
+
+
+class Pilot:
+    """A sample of at most `size` units, on which partitions are drawn and fitted."""
+
+    def __init__(self, problem: Problem, size: int, null: Array | None = None) -> None:
+        self.problem, model = problem, subsample(problem.model, size)
+        self.model, self.workspace = model, Workspace(model, np.float32)
+        self.share = model.weights / model.weights.sum()
+        self.case = model.weights.sum() / max(model.units, min(model.weights.sum(), size), 30)
+        possible = log_joint(model, problem.initial) > LOG_ZERO / 2
+        self.possible = [model.marginal(possible, (axis,)) > 0 for axis in range(len(model.shape))]
+        if null is None:
+            even = [np.ones((size, 1, model.units), np.float32) for size in model.shape]
+            null = self._fit(problem.initial[None], even, steps=12)[0]
+        self.null: Array = null
+        self.features = [self._features(axis) for axis in range(len(model.shape))]
+
+    def _features(self, axis: int) -> tuple[Array, Array]:
+        """Standardised scores (features, n), and which of them measure a response's location."""
+        scores, locations = [np.zeros((1, self.model.units))], [np.ones(1, bool)]
+        for term in self.model.terms:
+            if term.scope == (axis,) and term.block.width == 1 and term.block.size:
+                own = term.block.scores(self.null[term.positions[:1]])[0]
+                scores.append(term.to_units(own, self.model.units))
+                locations.append(term.block.locations())
+        features = np.nan_to_num(np.concatenate(scores), posinf=0, neginf=0)
+        features -= (features @ self.share)[:, None]
+        spread = np.sqrt(features**2 @ self.share)
+        kept = spread > 1e-9
+        kept[0] = not kept.any()
+        features = np.clip(features[kept] / np.maximum(spread[kept, None], 1e-9), -4, 4)
+        location = np.concatenate(locations)[kept]
+        return features.astype(np.float32), location | ~location.any()
+
+    def _fit(self, theta: Array, assigned: list[Array], steps: int = 3) -> Array:
+        for classes, possible in zip(assigned, self.possible, strict=True):
+            if not possible.all():
+                classes += 1e-6
+                classes *= possible[:, None]
+            classes /= np.maximum(classes.sum(axis=0), 1e-30)
+        return fit_partition(self.problem, self.workspace, theta, assigned, steps, 0.2 * self.case)
+
+    def _in_batches(self, count: int) -> list[int]:
+        most = max(_MOST_ELEMENTS // (self.model.units * sum(self.model.shape)), 1)
+        return [min(most, count - start) for start in range(0, count, most)]
+
+    def _emphasis(self, rng: np.random.Generator, axis: int, count: int) -> Array:
+        """A weight for each feature: slopes and scales count in only some starts."""
+        location = self.features[axis][1]
+        others = rng.choice([0, 0, 0.3, 1], (count, 1)) * rng.exponential(
+            size=(count, len(location))
+        )
+        return np.where(location, 1.0, others).astype(np.float32)
+
+    def random(self, rng: np.random.Generator, count: int) -> Array:
+        """Independent starts, (count, parameters)."""
+        found = []
+        for size in self._in_batches(count):
+            assigned = [self._partition(rng, axis, size) for axis in range(len(self.features))]
+            found.append(self._fit(np.tile(self.null, (size, 1)), assigned))
+        return np.concatenate(found)
+
+    def _partition(self, rng: np.random.Generator, axis: int, count: int) -> Array:
+        """Class weights (K, S, n): around random rows, along one direction, or at random."""
+        features, classes = self.features[axis][0], self.model.shape[axis]
+        emphasis = self._emphasis(rng, axis, count)
+        centres = features.T[rng.choice(self.model.units, (classes, count), p=self.share)]
+        kind = rng.permuted(np.arange(count) % 5)[:, None]
+        centres = np.where(kind < 2, rng.standard_normal(centres.shape), centres)
+        centres += 0.1 * rng.standard_normal(centres.shape)  # tied rows must still differ
+        direction = (rng.standard_normal(emphasis.shape) * emphasis) @ features * self.share
+        direction = direction @ features.T * emphasis
+        direction /= np.linalg.norm(direction, axis=1, keepdims=True) + 1e-30
+        along = (centres * direction).sum(axis=-1, keepdims=True) * direction
+        slopes = np.where(kind == 4, along + 0.1 * centres * emphasis, centres * emphasis)
+        logits = slopes.astype(np.float32) @ features
+        logits -= (
+            (0.5 * (kind >= 2) * slopes * centres).sum(axis=-1, keepdims=True).astype(np.float32)
+        )
+        spread = np.sqrt(logits[..., ::5].var(axis=0).mean(axis=-1, keepdims=True)) + 1e-9
+        logits *= (np.exp(rng.uniform(0, 1.8, (count, 1))) / spread).astype(np.float32)
+        weights: Array = np.exp(np.maximum(logits - logits.max(axis=0), -7))
+        return weights
+
+    def variations(
+        self, rng: np.random.Generator, theta: Array, count: int, ordered: bool = False
+    ) -> Array:
+        """Starts that keep most of the classes of `theta`, (count, parameters).
+
+        If the classes are `ordered`, some starts keep them all and only change their roles.
+        """
+        density, joint = normalize(log_joint(self.model, theta))
+        axes = range(len(self.model.shape))
+        posteriors = [self.model.marginal(joint, (axis,)) + 1e-30 for axis in axes]
+        found = self.vary(rng, theta, posteriors, density, count)
+        if not ordered:
+            return found
+        swapped = [
+            np.stack([own[rng.permutation(len(own))] for _ in range(count // 2)], axis=1)
+            for own in posteriors
+        ]
+        return np.concatenate([found, self._fit(np.tile(theta, (count // 2, 1)), swapped)])
+
+    def vary(
+        self,
+        rng: np.random.Generator,
+        theta: Array,
+        posteriors: Sequence[Array],
+        density: Array,
+        count: int,
+        victim: int | None = None,
+    ) -> Array:
+        """Empty one class of `posteriors` (each (K, n)), and seed it again elsewhere."""
+        found = []
+        for size in self._in_batches(count):
+            assigned = [np.repeat(own[:, None].astype(np.float32), size, 1) for own in posteriors]
+            chosen = rng.integers(len(assigned), size=size)
+            everywhere = rng.random(size) < 0.3
+            for axis, classes in enumerate(assigned):
+                own = np.flatnonzero((chosen == axis) | everywhere)
+                if len(classes) > 1 and len(own):
+                    classes[:, own] = self._reseeded(
+                        rng, axis, posteriors[axis], density, len(own), victim
+                    )
+            found.append(self._fit(np.tile(theta, (size, 1)), assigned))
+        return np.concatenate(found)
+
+    def _reseeded(
+        self,
+        rng: np.random.Generator,
+        axis: int,
+        posterior: Array,
+        density: Array,
+        count: int,
+        victim: int | None,
+    ) -> Array:
+        features, each = self.features[axis][0], np.arange(count)
+        posterior = posterior.astype(np.float32)
+        shares = posterior @ self.share + 1e-12
+        # A class that is small, or that others could stand in for, is the cheapest to give up.
+        loss = -np.log(np.maximum(1 - posterior, 1e-4)) @ self.share + 1e-6
+        victims = rng.choice(len(shares), count, p=(1 / loss) / (1 / loss).sum())
+        victims = victims if victim is None else np.full(count, victim)
+        classes = np.repeat(posterior[:, None], count, axis=1)
+        classes[victims, each] = 0
+        classes /= classes.sum(axis=0)
+        hosts = np.sqrt(shares) * rng.random((count, len(shares))) ** 2 + 1e-9
+        hosts[each, victims] = 0
+        host = classes[hosts.argmax(axis=1), each]
+        emphasis = self._emphasis(rng, axis, count)
+        split = rng.random((count, 1)) < 0.5
+        # Split a class along a direction in which its rows vary together ...
+        weights = host * self.share.astype(np.float32)
+        weights /= weights.sum(axis=1, keepdims=True) + 1e-30
+        direction = rng.standard_normal(emphasis.shape).astype(np.float32)
+        within = weights @ (features**2).T - (weights @ features.T) ** 2 + 1e-3
+        for _ in range(2):
+            along = _standardized((direction * emphasis) @ features, weights)
+            direction = (along * weights) @ features.T / within
+        along = _standardized((direction * emphasis) @ features, weights)
+        cut = rng.uniform(-0.5, 1.8, (count, 1)).astype(np.float32)
+        taken = host * _logistic(4 * (along - cut))
+        # ... or gather the neighbours of a row, most often of one that the model fits badly.
+        surprise = np.argsort(np.argsort(-density)) / len(density) + 1e-3
+        odds = self.share * (0.1 + surprise**4)
+        centres = features.T[rng.choice(len(odds), count, p=odds / odds.sum())]
+        near = (centres * emphasis) @ features - 0.5 * emphasis @ features**2
+        near = _standardized(near, self.share.astype(np.float32))
+        ranks = np.maximum(len(odds) * np.exp(rng.uniform(np.log(0.003), np.log(0.2), count)), 2)
+        edge = np.sort(near, axis=1)[each, -np.minimum(ranks, len(odds)).astype(int), None]
+        taken = np.where(split, taken, 0.9 * _logistic(12 * (near - edge)))
+        classes -= np.where(split, classes == host, classes) * taken
+        classes[victims, each] = taken
+        return np.maximum(classes, 1e-5)
+
+
+def _standardized(values: Array, weights: Array) -> Array:
+    values = values - (values * weights).sum(axis=1, keepdims=True)
+    return values / (np.sqrt((values * values * weights).sum(axis=1, keepdims=True)) + 1e-12)
+
+
+def _logistic(values: Array) -> Array:
+    return 0.5 + 0.5 * np.tanh(0.5 * values)

@@ -1,0 +1,155 @@
+"""Splits the directions of the parameter space into estimable, boundary and unidentified ones."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg, sparse
+
+from lcapy.arrays import Array
+from lcapy.design import assemble
+from lcapy.design.binding import Design
+from lcapy.design.records import Records
+from lcapy.design.spec import Spec
+from lcapy.engine.information import unit_scores
+from lcapy.engine.newton import Solution
+
+_NO_INFORMATION = 1e-8  # for each case, even if classes were observed
+_FLAT = 1e-7  # the share of that information which is left when they are not
+_MOST_CELLS = 5_000
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """Directions in the parameter vector, each set (parameters, directions).
+
+    `free` are those off the boundary, scaled to unit complete-data information; `inverse` is the
+    generalised inverse of the observed information in them, and `flat` its null space there.
+    """
+
+    free: sparse.csr_array
+    scale: Array  # what each free direction was multiplied by
+    boundary: sparse.csr_array
+    inverse: Array
+    flat: Array
+    count: int  # of free parameters, those at a boundary included
+    rank: int  # how many of them the data could determine
+
+    @property
+    def identified(self) -> bool:
+        return self.rank == self.count and not self.flat.shape[1]
+
+    def withheld(self) -> Geometry:
+        """The same, with no direction estimable: for a point that is not a maximum."""
+        return replace(self, flat=np.eye(len(self.inverse)))
+
+
+def examine(design: Design, solution: Solution) -> Geometry:
+    """The geometry at a maximum, checked against the rank of the model's Jacobian."""
+    found = geometry(solution, design.problem.model.weights.sum())
+    if not found.count or not (found.boundary.shape[1] or found.flat.shape[1]):
+        return found
+    null = _structural_null(design, found.count)
+    if null is None:
+        return found
+    flat = found.flat
+    if null[0] > flat.shape[1]:
+        # The ridge ends at a boundary, which hides it: withhold all that it could involve.
+        involved = np.flatnonzero(abs(found.free).T @ null[1])
+        flat = np.eye(len(flat))[:, involved]
+    return replace(found, flat=flat, rank=found.count - null[0])
+
+
+def geometry(solution: Solution, total: float) -> Geometry:
+    """The geometry at a maximum, from its information alone; `total` is the sum of weights."""
+    tangent, information = solution.tangent, solution.information
+    basis, observed = tangent.basis, np.nan_to_num(information.observed)
+    count = basis.shape[1]
+    size = np.abs(np.nan_to_num(information.complete.diagonal()))
+    if tangent.oblique:
+        blocks = [sparse.eye_array(tangent.oblique[0].start)]  # those come last
+        for run in tangent.oblique:
+            values, vectors = np.linalg.eigh(
+                np.nan_to_num(information.complete[run, run].toarray())
+            )
+            size[run] = np.abs(values)
+            blocks.append(vectors)
+        turn = sparse.csr_array(sparse.block_diag(blocks))
+        basis, observed = basis @ turn, turn.T @ (turn.T @ observed).T
+    boundary = tangent.boundary | (size < _NO_INFORMATION * total)
+    kept = np.flatnonzero(~boundary)
+    scale = 1 / np.sqrt(size[kept])
+    if boundary.any():
+        observed = observed[np.ix_(kept, kept)]
+    observed *= scale
+    observed *= scale[:, None]
+    inverse, flat = invert(observed)
+    pick = sparse.csr_array((scale, (kept, np.arange(len(kept)))), shape=(count, len(kept)))
+    edge = basis[:, np.flatnonzero(boundary)]
+    return Geometry(basis @ pick, scale, edge, inverse, flat, count, count - flat.shape[1])
+
+
+def invert(information: Array) -> tuple[Array, Array]:
+    """The generalised inverse and the null space of a matrix whose scale is about one."""
+    if not len(information):
+        return information, information
+    root, failed = linalg.lapack.dpotrf(information, lower=True)
+    if not failed:
+        inverse, failed = linalg.lapack.dpotri(root, lower=True, overwrite_c=True)
+        if not failed and inverse.trace() < 1 / _FLAT:
+            return inverse + np.tril(inverse, -1).T, np.zeros((len(inverse), 0))
+    values, vectors = np.linalg.eigh(information)
+    kept = values > _FLAT
+    return (vectors[:, kept] / values[kept]) @ vectors[:, kept].T, vectors[:, ~kept]
+
+
+def table_shape(spec: Spec) -> tuple[int, ...] | None:
+    """The levels of each response, if the data are nothing but their cross-table in each group."""
+    responses = spec.schema.responses.values()
+    discrete = all(r.levels and not any(rule.columns for rule in r.rules) for r in responses)
+    if not discrete or spec.schema.settings.id is not None:
+        return None
+    return tuple(len(response.levels or ()) for response in responses)
+
+
+def has_predictors(spec: Spec) -> bool:
+    return any(terms.variables for terms in spec.schema.terms.values())
+
+
+def full_table(spec: Spec) -> Records:
+    """One row for each cell of the cross-table, in each group."""
+    shape = table_shape(spec)
+    assert shape is not None
+    cells = np.indices((len(spec.schema.groups or "1"), *shape), np.int8).reshape(
+        len(shape) + 1, -1
+    )
+    values = dict(zip(spec.schema.responses, cells[1:], strict=True))
+    designs = {
+        text: np.ones((len(terms.names), cells.shape[1]))
+        for text, terms in spec.schema.terms.items()
+    }
+    return Records(cells.shape[1], values, designs, group=cells[0] if spec.schema.groups else None)
+
+
+def _structural_null(design: Design, count: int) -> tuple[int, Array] | None:
+    """The rank deficit of the Jacobian at a generic point, and the parameters that it involves."""
+    spec, shape = design.spec, table_shape(design.spec)
+    if shape is None or has_predictors(spec):
+        return None
+    if math.prod(shape) * len(spec.schema.groups or "1") > _MOST_CELLS:
+        return None
+    table, problem = full_table(spec), design.problem
+    model = assemble.model(spec, assemble.Units(table, np.ones(table.rows)))
+    jitter = np.random.default_rng(0).uniform(0.1, 1, spec.size)
+    generic = np.where(spec.constraints.simplex >= 0, jitter**2, problem.initial + 0.2 * jitter)
+    theta = problem.space.project(generic[None])[0]
+    basis = problem.space.tangent(theta).basis
+    scores = np.hstack([own for _, own in unit_scores(model, theta, basis)])
+    if not np.isfinite(scores).all():
+        return None
+    scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-300
+    left, singular, _ = np.linalg.svd(np.asarray(np.linalg.qr(scores.T, mode="r")).T)
+    rank = int((singular > 1e-10).sum())
+    return count - rank, np.abs(basis @ left[:, rank:]).sum(axis=1) > 1e-7

@@ -1,0 +1,172 @@
+"""Stata's `estat lcgof`: tests against the saturated table, and information criteria."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from lcapy.design import assemble
+from lcapy.design.records import Records
+from lcapy.design.spec import Spec
+from lcapy.engine.expectation import log_joint, normalize
+from lcapy.inference.identification import has_predictors, table_shape
+from lcapy.report.table import Table
+from lcapy.results import labels
+from lcapy.results.saturated import saturate
+
+if TYPE_CHECKING:
+    from lcapy.results.fit import Fit
+
+_DESCRIPTIONS: dict[Hashable, str] = {
+    "llf": "log likelihood",
+    "n_params": "free parameters",
+    "G2": "likelihood ratio, model vs. saturated",
+    "X2": "Pearson's chi-squared",
+    "df": "degrees of freedom",
+    "p": "p > chi2, of the likelihood ratio",
+    "AIC": "Akaike's information criterion",
+    "BIC": "Bayesian information criterion",
+    "SABIC": "sample-size adjusted BIC",
+    "CAIC": "consistent AIC",
+    "AWE": "approximate weight of evidence",
+    "ICL": "integrated completed likelihood",
+    "entropy": "relative entropy",
+}
+
+
+class Tests(NamedTuple):
+    """Chi-squared tests, with NaN for what does not apply and the `reason`."""
+
+    G2: float = np.nan
+    X2: float = np.nan
+    df: float = np.nan
+    p: float = np.nan
+    reason: str = ""
+
+
+def total_entropy(fit: Fit) -> float:
+    """The weighted sum over cases of the entropy of their posteriors."""
+    return float(special.entr(fit.unit_posteriors[1]).sum(axis=0) @ fit.design.sample.weights)
+
+
+def relative_entropy(fit: Fit) -> float:
+    cells = math.prod(fit.spec.shape)
+    return np.nan if cells == 1 else 1 - total_entropy(fit) / (fit.nobs * math.log(cells))
+
+
+def criteria(fit: Fit) -> dict[str, float]:
+    deviance, size, log_n = -2 * fit.llf, fit.n_params, math.log(fit.nobs)
+    return {
+        "AIC": fit.aic,
+        "BIC": fit.bic,
+        "SABIC": deviance + size * math.log((fit.nobs + 2) / 24),
+        "CAIC": deviance + size * (log_n + 1),
+        "AWE": deviance + 2 * size * (log_n + 1.5),
+        "ICL": fit.bic + 2 * total_entropy(fit),
+    }
+
+
+def table_cells(spec: Spec) -> int | None:
+    """The size of the cross-table, over all groups, if the model is one of a table."""
+    shape = table_shape(spec)
+    if shape is None or has_predictors(spec):
+        return None
+    return math.prod(shape) * len(spec.schema.groups or "1")
+
+
+def is_sparse(fit: Fit) -> bool:
+    return (table_cells(fit.spec) or 0) > fit.nobs
+
+
+def chi_squared(fit: Fit) -> Tests:
+    spec, sample = fit.spec, fit.design.sample
+    shape, cells = table_shape(spec), table_cells(spec)
+    if shape is None:
+        return Tests(
+            reason="G2 and X2 apply only to one row of categorical responses for each case."
+        )
+    if cells is None:
+        return Tests(reason="G2 and X2 do not apply to a model with predictors.")
+    left = cells - len(spec.schema.groups or "1") - fit.covariance.geometry.rank
+    df = float(left) if left < 1e308 else np.inf
+    saturated_llf = pearson = 0.0
+    for group, _ in labels.groups(spec):
+        rows = np.flatnonzero(sample.records.in_group(group))
+        codes = np.array([sample.records.values[name][rows] for name in spec.schema.responses])
+        found = saturate(codes, sample.weights[rows], shape)
+        if found is None:
+            return Tests(
+                df=df, reason="With missing answers, this table is too large for G2 and X2."
+            )
+        total = found.counts.sum()
+        with np.errstate(all="ignore"):
+            expected = total * np.exp(cell_log_probabilities(fit, found.cells, group))
+            pearson += float((found.counts**2 / expected)[found.counts > 1e-9].sum() - total)
+        saturated_llf += found.llf
+    ratio = max(2 * (saturated_llf - fit.llf), 0.0)
+    reason = ""
+    if spec.schema.settings.complex_sample:
+        reason = "G2 has no p-value with sampling weights, clusters or strata."
+    elif is_sparse(fit):
+        reason = "G2 has no p-value, because the table has more cells than cases."
+    elif df <= 0:
+        reason = "G2 has no p-value, because the model leaves no degrees of freedom."
+    return Tests(
+        ratio, max(pearson, 0.0), df, np.nan if reason else special.chdtrc(df, ratio), reason
+    )
+
+
+def cell_log_probabilities(fit: Fit, codes: np.ndarray, group: int | None) -> np.ndarray:
+    """The model's log probability of each pattern (items, patterns); -1 is summed out."""
+    count = codes.shape[1]
+    values = dict(zip(fit.spec.schema.responses, codes, strict=True))
+    records = Records(count, values, group=None if group is None else np.full(count, group))
+    model = assemble.model(fit.spec, assemble.Units(records, np.ones(count)))
+    return normalize(log_joint(model, fit.theta))[0]
+
+
+def statistics(fit: Fit) -> tuple[dict[str, float], str]:
+    """The rows of `lcgof`, and why any test is withheld."""
+    *tests, reason = chi_squared(fit)
+    named = dict(zip(Tests._fields, tests, strict=False))
+    values = {"llf": fit.llf, "n_params": fit.n_params, **named, **criteria(fit)}
+    return {**values, "entropy": fit.entropy}, reason
+
+
+def lcgof(fit: Fit) -> Table:
+    """Goodness of fit: G2 and X2 against the saturated table, information criteria and entropy.
+
+    The degrees of freedom count empty cells, as Stata's do, and use the rank of an unidentified
+    model. With missing answers the saturated table is estimated by EM, as Mplus does. A test that
+    does not apply is NaN, with the reason below the table.
+
+    Returns
+    -------
+    Table
+        One column, `value`.
+
+    Examples
+    --------
+    >>> import lcapy as lc
+    >>> fit = lc.fit("A + B + C + D ~ 1 | C(2)", lc.datasets.load("values"))
+    >>> fit.lcgof().frame["value"][["G2", "df", "p"]].round(4).tolist()
+    [2.7199, 6.0, 0.8431]
+    """
+    values, reason = statistics(fit)
+    frame = pd.Series(values, dtype=float).rename_axis("statistic").to_frame("value")
+    formats: dict[Hashable, str] = dict.fromkeys(values, ".3f")
+    formats |= {"n_params": ".0f", "df": ".12g", "llf": ".4f", "entropy": ".4f"}
+    formats |= {name: ".3e" for name in ("G2", "X2") if values[name] > 1e9}
+    return Table(
+        frame,
+        "Latent class goodness of fit",
+        facts=labels.sample_facts(fit),
+        notes=[reason] if reason else [],
+        formats=formats,
+        descriptions=_DESCRIPTIONS,
+    )

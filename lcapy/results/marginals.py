@@ -1,0 +1,202 @@
+"""Stata's `estat lcprob` and `estat lcmean`, and the wide table that papers print."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lcapy.design.components.base import Output
+from lcapy.design.spec import Spec
+from lcapy.inference.covariance import Estimates, Local, stack
+from lcapy.report.table import Table
+from lcapy.results import averages, labels
+from lcapy.results.averages import ONE_ROW, Rows
+from lcapy.results.tables import derived_table
+
+if TYPE_CHECKING:
+    from lcapy.results.fit import Fit
+
+
+class Keyed(NamedTuple):
+    """Estimates, each with its key in an index whose levels have these `names`."""
+
+    estimates: Estimates
+    keys: list[tuple[Hashable, ...]]
+    names: list[str]
+
+
+def share_rows(fit: Fit, group: int | None) -> Rows:
+    if not averages.shares_vary(fit.spec):
+        return ONE_ROW
+    return averages.fitted_rows(fit.design.sample, by_person=True).in_group(group)
+
+
+def _group_name(spec: Spec) -> list[str]:
+    return [] if spec.schema.groups is None else ["group"]
+
+
+def class_shares(fit: Fit, joint: bool = False) -> Keyed:
+    spec, several = fit.spec, len(fit.spec.latents) > 1
+    parts, keys = [], []
+    for group, prefix in labels.groups(spec):
+        rows = share_rows(fit, group)
+        for kept in [list(spec.latents)] if joint else [[name] for name in spec.latents]:
+            parts.append(averages.shares(spec, fit.theta, rows, group, kept))
+            head = (*prefix, *kept) if several and not joint else prefix
+            keys += [
+                (*head, *own) for own in itertools.product(*(labels.classes(fit, n) for n in kept))
+            ]
+    names = (list(spec.latents) if joint else ["latent", "class"]) if several else ["class"]
+    return Keyed(fit.covariance.delta(stack(parts, spec.size)), keys, _group_name(spec) + names)
+
+
+def lcprob(fit: Fit, level: float = 0.95, joint: bool = False) -> Table:
+    """Class probabilities: the sample mean of the prior, with intervals on the logit scale.
+
+    Parameters
+    ----------
+    level : float
+        The confidence level.
+    joint : bool
+        With several latent variables, give their joint classes and not each one's own.
+
+    Returns
+    -------
+    Table
+        Indexed by class, after the group and the latent variable if there are several.
+
+    Examples
+    --------
+    >>> import lcapy as lc
+    >>> fit = lc.fit("A + B + C + D ~ 1 | C(2)", lc.datasets.load("values"))
+    >>> fit.lcprob().frame.loc[1].round(4).tolist()
+    [0.7208, 0.0581, 0.5945, 0.8196]
+    """
+    estimates, keys, names = class_shares(fit, joint)
+    latents = list(fit.spec.latents)
+    rows = None
+    if len(latents) == 1:
+        rows = [(*_group_heading(fit, key[:-1]), latents[0], key[-1]) for key in keys]
+    elif joint:
+        heads = [fit.spec.schema.settings.group if name == "group" else name for name in names]
+        rows = [
+            tuple(f"{head}={own}" for head, own in zip(heads, key, strict=True)) for key in keys
+        ]
+    title = "Latent class marginal probabilities"
+    return derived_table(fit, estimates, labels.index(keys, names), title, level, True, rows=rows)
+
+
+def _group_heading(fit: Fit, prefix: tuple[Hashable, ...]) -> tuple[str, ...]:
+    return tuple(f"{fit.spec.schema.settings.group}={own}" for own in prefix)
+
+
+def class_means(fit: Fit) -> tuple[Keyed, list[Output]]:
+    spec, several = fit.spec, len(fit.spec.latents) > 1
+    latent_order = {name: at for at, name in enumerate(spec.latents)}
+    response_order = {name: at for at, name in enumerate(spec.schema.responses)}
+    found: list[tuple[tuple[int, ...], tuple[Hashable, ...], Output, Local]] = []
+    for group, prefix in labels.groups(spec):
+        rows = None
+        for own in averages.measurements(spec, group):
+            if own.varies and rows is None:
+                rows = averages.fitted_rows(fit.design.sample).in_group(group)
+            names = labels.classes(fit, own.latent)
+            head = (*prefix, own.latent) if several else prefix
+            over = rows if own.varies and rows is not None else ONE_ROW
+            for number, output, local in averages.means(own, fit.theta, over):
+                key = (*head, names[number], output.response, output_level(spec, output))
+                order = (
+                    group or 0,
+                    latent_order[own.latent],
+                    number,
+                    response_order[output.response],
+                )
+                found.append((order, key, output, local))
+    found.sort(key=lambda entry: entry[0])
+    _, keys, outputs, parts = map(list, zip(*found, strict=True))
+    levels = [*_group_name(spec), *(["latent"] if several else []), "class", "response", "level"]
+    return Keyed(fit.covariance.delta(stack(parts, spec.size)), keys, levels), outputs
+
+
+def output_level(spec: Spec, output: Output) -> Hashable:
+    response = spec.schema.responses[output.response]
+    if not output.level or response.levels is None:
+        return ""
+    return labels.natural(response.levels[response.labels.index(output.level)])
+
+
+def output_name(spec: Spec, output: Output) -> str:
+    """`y` for a mean or the probability of 1, and otherwise `y=level`."""
+    binary = len(spec.schema.responses[output.response].labels) == 2
+    is_bernoulli = (
+        binary and spec.schema.responses[output.response].families[-1].name == "bernoulli"
+    )
+    plain = not output.level or (is_bernoulli and output.level in ("1", "True"))
+    return output.response if plain else f"{output.response}={output.level}"
+
+
+def lcmean(fit: Fit, level: float = 0.95) -> Table:
+    """Each class's response probabilities and means.
+
+    With predictors, a class's prediction is averaged over all rows, not weighted by posteriors,
+    as in Stata. A binary response shows the probability of its higher level, and a censored or
+    truncated one the mean of its latent variable.
+
+    Returns
+    -------
+    Table
+        Indexed by (class, response, level); the level is "" for a mean.
+
+    Examples
+    --------
+    >>> import lcapy as lc
+    >>> fit = lc.fit("A + B + C + D ~ 1 | C(2)", lc.datasets.load("values"))
+    >>> round(float(fit.lcmean().frame.loc[(1, "A", 2), "estimate"]), 4)
+    0.7136
+    """
+    (estimates, keys, names), outputs = class_means(fit)
+    grouped = len(_group_name(fit.spec))
+    rows = [
+        (*_group_heading(fit, key[:grouped]), *key[grouped:-2], output_name(fit.spec, output))
+        for key, output in zip(keys, outputs, strict=True)
+    ]
+    probabilities = np.array([output.is_probability for output in outputs])
+    index, title = labels.index(keys, names), "Latent class marginal means"
+    return derived_table(fit, estimates, index, title, level, probabilities, rows=rows)
+
+
+def profile(fit: Fit) -> Table:
+    """The table that papers print: class shares, then responses down and classes across.
+
+    Examples
+    --------
+    >>> import lcapy as lc
+    >>> fit = lc.fit("A + B + C + D ~ 1 | C(2)", lc.datasets.load("values"))
+    >>> fit.profile().frame.loc[("A", 2)].round(3).tolist()
+    [0.714, 0.993]
+    """
+    shares, (means, outputs) = class_shares(fit), class_means(fit)
+    grouped = len(_group_name(fit.spec))
+    cells: dict[tuple[Hashable, ...], dict[Hashable, float]] = {}
+    shown: dict[tuple[Hashable, ...], str] = {}
+    for key, value in zip(shares.keys, shares.estimates.values, strict=True):
+        cells.setdefault((*key[:-1], "(share)", ""), {})[key[-1]] = value
+    for key, output, value in zip(means.keys, outputs, means.estimates.values, strict=True):
+        cells.setdefault((*key[:-3], *key[-2:]), {})[key[-3]] = value
+        shown[*key[:-3], *key[-2:]] = output_name(fit.spec, output)
+    sections = list(dict.fromkeys(key[:-2] for key in cells))
+    keys = sorted(cells, key=lambda key: sections.index(key[:-2]))
+    index = labels.index(keys, [*shares.names[:-1], "response", "level"])
+    frame = pd.DataFrame([cells[key] for key in keys], index).rename_axis(columns="class")
+    rows = [
+        (*_group_heading(fit, key[:grouped]), *key[grouped:-2], shown.get(key, "Class share"))
+        for key in keys
+    ]
+    formats: dict[Hashable, str] = dict.fromkeys(frame.columns, ".3f")
+    return Table(
+        frame, "Class profiles", facts=labels.sample_facts(fit), rows=rows, formats=formats
+    )

@@ -1,0 +1,268 @@
+"""Predictions for each row of the fitted frame, or of a new one."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lcapy.arrays import Array
+from lcapy.design import assemble, weighting
+from lcapy.design.columns import Reader
+from lcapy.design.components.base import Measurement
+from lcapy.design.frames import as_frame
+from lcapy.design.records import Records
+from lcapy.design.sample import by_persons
+from lcapy.design.settings import choice
+from lcapy.design.spec import Spec
+from lcapy.engine.expectation import log_joint, normalize
+from lcapy.errors import ModelError, listing, suggest
+from lcapy.families.base import LOG_ZERO
+from lcapy.results import labels, marginals
+
+if TYPE_CHECKING:
+    from lcapy.results.fit import Fit
+
+_OF_CLASSES = ("posterior", "class", "prior")
+_OF_RESPONSES = ("mean", "eta", "density", "survival")
+
+
+def unit_posteriors(fit: Fit) -> tuple[Array, Array]:
+    with np.errstate(all="ignore"):
+        return normalize(log_joint(assemble.model(fit.spec, fit.design.units), fit.theta))
+
+
+class Scored:
+    """A frame's rows under a model; what is not `strict` makes an unseen level missing."""
+
+    def __init__(
+        self, spec: Spec, theta: Array, frame: pd.DataFrame, strict: bool, responses: bool = True
+    ) -> None:
+        self.spec, self.theta, self.frame = spec, theta, frame
+        self.reader, self.strict = Reader(frame, spec.schema.settings.na_values), strict
+        self.texts: list[str] | None = None
+        self.responses: list[str] | None = None if responses else []
+
+    @cached_property
+    def records(self) -> Records:
+        return self.spec.schema.encode(
+            self.reader, slice(None), self.strict, self.responses, self.texts
+        )
+
+    @cached_property
+    def units(self) -> tuple[assemble.Units, Array | slice]:
+        """The units that have one class each, and each row's unit."""
+        settings, records = self.spec.schema.settings, self.records
+        if settings.id is None or (self.responses == [] and settings.id not in self.frame):
+            return assemble.Units(records, np.ones(records.rows)), slice(None)
+        person, ids = weighting.identifiers(self.frame, settings.id, "id")
+        alone = np.flatnonzero(person < 0)  # a row without an id is a person of its own
+        person[alone] = len(ids) + np.arange(len(alone))
+        ids = pd.Index([*ids, *alone], dtype=object)
+        ordered, owner, order = by_persons(self.spec.plan, records, person, ids, settings)
+        unit = np.empty(len(order), int)
+        unit[order] = owner
+        return assemble.Units(ordered, np.ones(owner[-1] + 1), owner), unit
+
+    def probabilities(self, posterior: bool) -> Array:
+        """Prior or posterior probabilities (*classes, rows); NaN without membership predictors."""
+        spec, (units, unit) = self.spec, self.units
+        model = assemble.model(spec, units, None if posterior else spec.memberships)
+        llf, cells = normalize(log_joint(model, self.theta))
+        cells = np.where(llf < LOG_ZERO / 2, np.nan, cells)[:, unit]
+        for own in spec.memberships:
+            cells[:, np.isnan(self.records.design(own.terms.text)[0])] = np.nan
+        if self.records.group is not None:
+            cells[:, self.records.group < 0] = np.nan
+        return cells.reshape(*spec.shape, -1)
+
+
+def _margin(spec: Spec, cells: Array, latent: str) -> Array:
+    others = tuple(at for at, name in enumerate(spec.latents) if name != latent)
+    return cells.sum(axis=others) if others else cells
+
+
+def predict(
+    fit: Fit,
+    data: Any = None,
+    kind: str = "posterior",
+    *,
+    response: str | None = None,
+    over: str | None = None,
+    latent: str | None = None,
+) -> pd.DataFrame | pd.Series:
+    """Predictions on the input's index, with one row for each of its rows.
+
+    Parameters
+    ----------
+    data : DataFrame, optional
+        New rows, matched by column name. The default is the fitted frame, dropped rows included.
+    kind : str
+        "posterior" or "prior" class probabilities, or the most probable "class"; or by class,
+        each response's "mean", linear predictor "eta", "density", or "survival" P(Y > y).
+    response : str, optional
+        Only this response. Without it, "density" is that of all responses together.
+    over : {"prior", "posterior"}, optional
+        Average over classes with these probabilities, giving no column for each class.
+    latent : str, optional
+        Only this latent variable's classes, if there are several.
+
+    Returns
+    -------
+    DataFrame or Series
+        Columns are classes, under each response or latent variable if there are several. A row
+        that lacks a predictor it needs is NaN; a row with no response gets its prior.
+
+    Examples
+    --------
+    >>> import lcapy as lc
+    >>> fit = lc.fit("A + B + C + D ~ 1 | C(2)", lc.datasets.load("values"))
+    >>> fit.predict(kind="class").value_counts().tolist()
+    [145, 71]
+    """
+    if isinstance(data, str) and data in _OF_CLASSES + _OF_RESPONSES:
+        raise ModelError(f'The first argument is the data. Write predict(kind="{data}").')
+    choice("kind", kind, _OF_CLASSES + _OF_RESPONSES)
+    unused = {"response": response, "over": over} if kind in _OF_CLASSES else {"latent": latent}
+    if given := [name for name, value in unused.items() if value is not None]:
+        raise ModelError(f'{listing(given)}= does not apply to kind="{kind}".')
+    if over is not None:
+        choice("over", over, ("prior", "posterior"))
+    spec = fit.spec
+    if response is not None and response not in spec.schema.responses:
+        raise ModelError(
+            f"There is no response {response!r}.{suggest(response, spec.schema.responses)}"
+        )
+    frame = fit.design.sample.frame if data is None else as_frame(data)
+    observed = kind in ("posterior", "class", "density", "survival") or over == "posterior"
+    rows = frame if len(frame) else frame.reindex([0])
+    scored = Scored(spec, fit.theta, rows, data is not None, observed)
+    with np.errstate(all="ignore"):
+        if kind in _OF_CLASSES:
+            found = _classes(fit, scored, kind, latent)
+        else:
+            found = _responses(fit, scored, kind, response, over)
+    return found.iloc[: len(frame)].set_axis(frame.index)
+
+
+def _classes(fit: Fit, scored: Scored, kind: str, latent: str | None) -> pd.DataFrame | pd.Series:
+    spec = fit.spec
+    if kind == "prior":
+        scored.texts = [own.terms.text for own in spec.memberships]
+    cells = scored.probabilities(kind != "prior")
+    found: dict[str, Any] = {}
+    for name in spec.latents if latent is None else [labels.one_latent(spec, latent)]:
+        own, names = _margin(spec, cells, name), pd.Index(labels.classes(fit, name), name="class")
+        if kind != "class":
+            found[name] = pd.DataFrame(own.T, columns=names, copy=False)
+            continue
+        codes = np.where(np.isnan(own[0]), -1, own.argmax(axis=0))
+        numbers = pd.arrays.IntegerArray(codes + 1, codes < 0)
+        modal = pd.Categorical.from_codes(codes, names) if name in fit.class_labels else numbers
+        found[name] = pd.Series(modal, name=name or "class")
+    if len(found) == 1:
+        return found.popitem()[1]
+    return pd.concat(found, axis=1, names=["latent"])
+
+
+def _responses(
+    fit: Fit, scored: Scored, kind: str, response: str | None, over: str | None
+) -> pd.DataFrame | pd.Series:
+    spec = fit.spec
+    owners = [o for o in spec.measurements if response in (None, *(r.name for r in o.responses))]
+    if over != "posterior":
+        named = [r for own in owners for r in own.responses]
+        scored.texts = [rule.predictors for r in named for rule in r.rules]
+        scored.texts += [own.terms.text for own in spec.memberships] if over else []
+        if scored.responses is None:
+            scored.responses = [r.name for r in named]
+    by_class = (
+        _density(scored, owners, response)
+        if kind == "density"
+        else _by_class(scored, owners, kind, response)
+    )
+    if over is not None:
+        cells = scored.probabilities(over == "posterior")
+        if kind == "density" and len({latent for _, latent in by_class}) > 1:
+            raise ModelError("With several latent variables, an average density needs response=.")
+        columns = {
+            name: (_margin(spec, cells, latent) * values).sum(axis=0)
+            for (name, latent), values in by_class.items()
+        }
+    elif not fit.graph.latents:
+        columns = {name: values[0] for (name, _), values in by_class.items()}
+    else:
+        tables = {
+            name: pd.DataFrame(
+                values.T, columns=pd.Index(labels.classes(fit, latent), name="class")
+            )
+            for (name, latent), values in by_class.items()
+        }
+        return (
+            tables.popitem()[1]
+            if len(tables) == 1
+            else pd.concat(tables, axis=1, names=["response"])
+        )
+    frame = pd.DataFrame(columns)
+    return frame.iloc[:, 0] if len(columns) == 1 else frame
+
+
+def _by_class(
+    scored: Scored, owners: list[Measurement], kind: str, response: str | None
+) -> dict[tuple[Hashable, str], Array]:
+    """Values (classes, rows) by output and latent variable."""
+    spec, records = scored.spec, scored.records
+    found: dict[tuple[Hashable, str], Array] = {}
+    for own in owners:
+        values = scored.theta[own.positions]
+        each: list[tuple[str, str, Array | None]]
+        if kind == "mean":
+            means = zip(own.outputs, own.means(values, records).swapaxes(0, 1), strict=True)
+            each = [(o.response, marginals.output_name(spec, o), mean) for o, mean in means]
+        elif kind == "eta":
+            linear = own.linear(values, records).items()
+            each = [
+                (name, f"{name}={level}" if level else name, eta) for (name, level), eta in linear
+            ]
+        else:
+            each = [(name, name, above) for name, above in own.survival(values, records).items()]
+        rows = np.flatnonzero(records.in_group(own.group))
+        for name, title, column in each:
+            if response not in (None, name):
+                continue
+            if column is None:
+                raise ModelError(
+                    f"{name!r} has no order, so it has no survival function. Pass response=."
+                )
+            shape = spec.latents[own.latent], records.rows
+            table = found.setdefault((title, own.latent), np.full(shape, np.nan))
+            table[np.ix_(np.array(own.classes), rows)] = np.broadcast_to(
+                column, (own.sets, records.rows)
+            )[:, rows]
+    return found
+
+
+def _density(
+    scored: Scored, owners: list[Measurement], response: str | None
+) -> dict[tuple[Hashable, str], Array]:
+    spec, records = scored.spec, scored.records
+    for name, values in records.values.items():
+        if response not in (None, name) and any(
+            name == r.name for o in owners for r in o.responses
+        ):
+            records = replace(records, values=dict(records.values))
+            records.values[name] = np.full_like(values, np.nan if values.dtype.kind == "f" else -1)
+    found: dict[tuple[Hashable, str], Array] = {}
+    for latent in dict.fromkeys(own.latent for own in owners):
+        mine = [own for own in owners if own.latent == latent]
+        model = assemble.model(spec, assemble.Units(records, np.ones(records.rows)), mine)
+        cells = np.exp(log_joint(model, scored.theta)).reshape(*spec.shape, -1)
+        table = _margin(spec, cells, latent) * spec.latents[latent] / model.cells
+        names = [r.name for own in mine for r in own.responses if response in (None, r.name)]
+        table[:, ~np.any([records.observed(name) for name in names], axis=0)] = np.nan
+        found[response or (latent if len(spec.latents) > 1 else "density"), latent] = table
+    return found
