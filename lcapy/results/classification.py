@@ -1,0 +1,164 @@
+"""How well cases can be assigned to classes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from lcapy.arrays import Array
+from lcapy.report.table import Table
+from lcapy.results import labels
+
+if TYPE_CHECKING:
+    from lcapy.results.fit import Fit
+
+
+def modal(posteriors: Array) -> Array:
+    """One for each case's most probable class and zero for the rest, (classes, cases)."""
+    return np.eye(len(posteriors))[:, posteriors.argmax(axis=0)]
+
+
+def cross_classification(posteriors: Array, assignments: Array, weights: Array) -> Array:
+    """Expected counts (true class, assigned class), from two arrays (classes, cases)."""
+    return np.asarray((posteriors * weights) @ assignments.T)
+
+
+def error_matrix(posteriors: Array, assignments: Array, weights: Array) -> Array:
+    """P(assigned class | true class), with a row for each true class; Vermunt's (2010) D."""
+    return _by_row(cross_classification(posteriors, assignments, weights))
+
+
+def _by_row(counts: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(counts / counts.sum(axis=1, keepdims=True))
+
+
+def class_posteriors(fit: Fit, latent: str) -> Array:
+    """One latent variable's posterior probabilities, (classes, units)."""
+    others = tuple(at for at, name in enumerate(fit.spec.latents) if name != latent)
+    return np.asarray(fit.unit_posteriors[1].reshape(*fit.spec.shape, -1).sum(axis=others))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Classification(Table):
+    """The table that `Fit.classification` returns, with its two matrices as frames.
+
+    Attributes
+    ----------
+    average_posteriors : DataFrame
+        P(true class | assigned class): a row for each assigned class.
+    errors : DataFrame
+        P(assigned class | true class): a row for each true class.
+
+    Examples
+    --------
+    >>> import lcapy as lc
+    >>> fit = lc.fit("A + B + C + D ~ 1 | C(2)", lc.datasets.load("values"))
+    >>> fit.classification().errors.sum(axis=1).round(9).tolist()
+    [1.0, 1.0]
+    """
+
+    average_posteriors: pd.DataFrame
+    errors: pd.DataFrame
+
+
+def classification(fit: Fit, latent: str | None = None) -> Classification:
+    """The quality of assigning each case to its most probable class.
+
+    Everything is weighted, and with `id` counts persons. Groups that do not share a measurement
+    model have classes of their own, and so rows of their own.
+
+    Parameters
+    ----------
+    latent : str, optional
+        Only this latent variable. By default there are rows for each.
+
+    Returns
+    -------
+    Classification
+        By class: the estimated `count` and `share` (sums of posteriors), `modal_count` and
+        `modal_share`, the `average_posterior` of those assigned to it, the odds of correct
+        classification `occ` (Nagin 2005), and the latent variable's relative `entropy`. The
+        attributes `average_posteriors` and `errors` hold the two matrices.
+
+    Examples
+    --------
+    >>> import lcapy as lc
+    >>> fit = lc.fit("A + B + C + D ~ 1 | C(2)", lc.datasets.load("values"))
+    >>> fit.classification().frame["modal_count"].tolist()
+    [145.0, 71.0]
+    """
+    found: dict[tuple[Hashable, ...], tuple[pd.DataFrame, ...]] = {}
+    levels: list[str] = []
+    for name in fit.spec.latents if latent is None else [labels.one_latent(fit.spec, latent)]:
+        posteriors = class_posteriors(fit, name)
+        for group, weights in _separate_groups(fit):
+            key = group | ({"latent": name} if latent is None and len(fit.spec.shape) > 1 else {})
+            levels = list(key)
+            found[tuple(key.values())] = _frames(posteriors, weights, labels.classes(fit, name))
+    frame, averages, errors = (
+        pd.concat(own, keys=list(found), names=levels) if levels else own[0]
+        for own in zip(*found.values(), strict=True)
+    )
+    formats: dict[Hashable, str] = dict.fromkeys([*frame, *errors], ".3f")
+    formats |= {"count": ".1f", "modal_count": ".1f", "occ": ".5g"}
+    parts = [
+        Table(frame, formats=formats),
+        Table(averages, "Average posterior of each class, by assigned class", formats=formats),
+        Table(errors, "Probability of each assignment, by true class", formats=formats),
+    ]
+    empty = bool((frame["modal_count"] == 0).any())
+    return Classification(
+        frame,
+        "Classification by most probable class",
+        facts=labels.sample_facts(fit),
+        notes=["A class that is most probable for no case has no average posterior."] * empty,
+        parts=parts,
+        average_posteriors=averages,
+        errors=errors,
+    )
+
+
+def _separate_groups(fit: Fit) -> Iterator[tuple[dict[str, Hashable], Array]]:
+    """The units' weights in each group whose classes are its own, or else in the whole sample."""
+    sample = fit.design.sample
+    if fit.spec.schema.groups is None or "measurement" in fit.spec.schema.settings.invariant:
+        yield {}, sample.weights
+        return
+    first = (
+        slice(None) if sample.owner is None else np.flatnonzero(np.diff(sample.owner, prepend=-1))
+    )
+    for group, (name,) in labels.groups(fit.spec):
+        yield {"group": name}, sample.weights * sample.records.in_group(group)[first]
+
+
+def _frames(posteriors: Array, weights: Array, names: list[Hashable]) -> tuple[pd.DataFrame, ...]:
+    """The summary by class, the average posteriors and the error matrix."""
+    counts = cross_classification(posteriors, modal(posteriors), weights)
+    total, averages = weights.sum(), _by_row(counts.T)
+    sizes, assigned = posteriors @ weights, modal(posteriors) @ weights
+    correct = averages.diagonal()
+    with np.errstate(all="ignore"):
+        odds = np.exp(special.logit(correct) - special.logit(sizes / total))
+    uncertainty = special.entr(posteriors).sum(axis=0) @ weights / total
+    columns = {
+        "count": sizes,
+        "share": sizes / total,
+        "modal_count": assigned,
+        "modal_share": assigned / total,
+        "average_posterior": correct,
+        "occ": odds if len(names) > 1 else np.nan,
+        "entropy": 1 - uncertainty / math.log(len(names)) if len(names) > 1 else np.nan,
+    }
+    true, given = pd.Index(names, name="class"), pd.Index(names, name="assigned")
+    return (
+        pd.DataFrame(columns, true),
+        pd.DataFrame(averages, given, true),
+        pd.DataFrame(_by_row(counts), true, given),
+    )
