@@ -1,0 +1,1 @@
+"""Plots of fits and tables. matplotlib is imported when the first one is drawn."""
