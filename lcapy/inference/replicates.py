@@ -1,0 +1,79 @@
+"""Bootstrap samples, as new weights for the cases of the fitted one."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from lcapy.arrays import Array
+from lcapy.design.patterns import collapse
+from lcapy.design.sample import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Resampler:
+    """Draws sampling units with replacement, within strata.
+
+    A survey's stratum of m units gives m - 1 draws, scaled up by m / (m - 1), as in Rao and Wu
+    (1988), JASA 83, 231-241. Units outside the subpopulation are drawn too, and weigh nothing.
+
+    Attributes
+    ----------
+    item
+        Each case's item: its cluster, or the cases that are drawn together with it as copies.
+    copies, edges
+        How many sampling units each item stands for, and where each stratum's items start.
+    sizes, draws
+        The sampling units in each stratum, and how many are drawn from it.
+    case_unit, mass
+        Each case's unit, and its count times its sampling weight.
+    """
+
+    item: Array
+    copies: Array
+    edges: Array
+    sizes: Array
+    draws: Array
+    case_unit: Array
+    mass: Array
+
+    def cases(self, seed: int, draw: int) -> Array:
+        """The factor on each case's weight in one replicate, whose mean over replicates is one."""
+        rng, factor = np.random.default_rng((seed, 2, draw)), np.zeros(len(self.copies))
+        for (start, stop), size, draws in zip(
+            itertools.pairwise(self.edges), self.sizes, self.draws, strict=True
+        ):
+            if start < stop:
+                copies = self.copies[start:stop]
+                chances = np.append(copies / size * (1 - 1e-12), 0)  # the last takes the rest
+                factor[start:stop] = rng.multinomial(draws, chances)[:-1] * (size / draws) / copies
+        return factor.take(self.item)
+
+    def units(self, seed: int, draw: int) -> Array:
+        """The units' weights in the same replicate."""
+        return np.bincount(self.case_unit, self.mass * self.cases(seed, draw))
+
+
+def resampler(sample: Sample, by_case: bool = False) -> Resampler:
+    """The bootstrap of a sample's design.
+
+    Cases that the fit cannot tell apart share a factor, which is quicker and does not depend on
+    the order of rows. An analysis of other columns needs them drawn `by_case`.
+    """
+    survey, count = sample.survey, len(sample.case_unit)
+    freq = np.ones(count) if sample.case_freq is None else sample.case_freq
+    weight = np.ones(count) if sample.case_weight is None else sample.case_weight
+    stratum = np.zeros(count, int) if survey is None else survey.stratum
+    if survey is not None and survey.cluster is not None:
+        first, item = collapse([stratum, survey.cluster], count)
+        copies = np.ones(len(first))
+    else:
+        alike = [np.arange(count)] if by_case else [sample.case_unit, weight]
+        first, item = collapse([stratum, *alike], count)
+        copies = np.bincount(item, freq)
+    sizes = copies.sum(keepdims=True) if survey is None else survey.sizes
+    draws = np.maximum(np.rint(sizes).astype(np.int64) - (survey is not None), 1)
+    edges = np.searchsorted(stratum[first], np.arange(len(sizes) + 1))
+    return Resampler(item, copies, edges, sizes, draws, sample.case_unit, freq * weight)

@@ -1,0 +1,162 @@
+"""The fitted rows with some predictors set to other values, to average predictions over."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lcapy.arrays import Array
+from lcapy.design.columns import Column, Level, Reader
+from lcapy.design.components.base import Component
+from lcapy.design.components.membership import Membership
+from lcapy.design.components.regressed import Predicted
+from lcapy.design.patterns import collapse
+from lcapy.design.plan import SHIFTS
+from lcapy.design.records import Records
+from lcapy.design.sample import Sample
+from lcapy.design.terms import Terms, variables_in
+from lcapy.errors import ModelError
+from lcapy.results.averages import Rows
+
+# A quantity that is a sum of averages, each with its factor.
+Scenario = list[tuple[float, Rows]]
+_STEP, _LARGEST_CHANGE = 2e-4, 2e-3  # in standard deviations of a predictor, and of a term
+
+
+def terms_of(component: Component) -> list[Terms]:
+    if isinstance(component, Membership):
+        return [component.terms]
+    return [side.terms for side in component.sides] if isinstance(component, Predicted) else []
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a prediction reads: right-hand sides, and the columns that options name."""
+
+    terms: tuple[Terms, ...]
+    options: tuple[str, ...]
+    by_person: bool
+
+    @cached_property
+    def variables(self) -> dict[str, tuple[Level, ...] | None]:
+        """Each column, with its levels if it is categorical."""
+        found: dict[str, tuple[Level, ...] | None] = dict.fromkeys(self.options)
+        for terms in self.terms:
+            found |= {name: own or found.get(name) for name, own in terms.variables.items()}
+        return found
+
+
+def inputs_of(components: Sequence[Component]) -> Inputs:
+    options = [
+        column
+        for own in components
+        for side in (own.sides if isinstance(own, Predicted) else ())
+        for option, column in side.rule.columns.items()
+        if isinstance(column, str) and option in (*SHIFTS, "trials")
+    ]
+    terms = dict.fromkeys(terms for own in components for terms in terms_of(own))
+    by_person = isinstance(components[0], Membership)
+    return Inputs(tuple(terms), tuple(dict.fromkeys(options)), by_person)
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Rows of predictors, with their weights."""
+
+    inputs: Inputs
+    columns: Mapping[str, Column]
+    weights: Array
+
+    def merged(self, ignored: Collection[str]) -> Population:
+        """One row for each pattern of the columns that are not about to be set."""
+        kept = [column.values for name, column in self.columns.items() if name not in ignored]
+        first, pattern = collapse(kept, len(self.weights))
+        return replace(self.take(first), weights=np.bincount(pattern, self.weights))
+
+    def at(self, values: Mapping[str, Level | Array]) -> Population:
+        columns, rows = dict(self.columns), len(self.weights)
+        for name, value in values.items():
+            if name not in self.inputs.variables:
+                continue
+            if isinstance(value, np.ndarray) or self.inputs.variables[name] is None:
+                columns[name] = Column(name, np.full(rows, value, float))
+            else:
+                columns[name] = Column(name, np.zeros(rows, np.int8), (value,))
+        return replace(self, columns=columns)
+
+    def numbers(self, name: str) -> Array:
+        return self.columns[name].numbers("a numeric predictor")
+
+    def records(self, strict: bool = True) -> Records:
+        rows = len(self.weights)
+        designs = {own.text: own.evaluate(self.columns, rows, strict) for own in self.inputs.terms}
+        return Records(rows, {}, designs, {n: self.numbers(n) for n in self.inputs.options})
+
+    def level(self) -> Scenario:
+        return [(1.0, Rows(self.records(), self.weights))]
+
+    def contrast(self, name: str, level: Level, base: Level) -> Scenario:
+        (_, after), (_, before) = (self.at({name: own}).level()[0] for own in (level, base))
+        return [(1.0, after), (-1.0, before)]
+
+    def derivative(self, name: str, observed: Population) -> Scenario:
+        """A central difference, with a shorter step in the rows where a term is steep.
+
+        `observed` gives the predictor's range, and the spread of it and of its terms.
+        """
+        values, seen, spreads = self.numbers(name), observed.numbers(name), observed.spreads
+        steps = np.full(len(values), _STEP * (seen.std() or 1.0))
+        limits: tuple[Array | float, Array | float] = -np.inf, np.inf
+        try:
+            beyond = np.array([seen.min() - steps[0], seen.max() + steps[0]])
+            observed.take(np.zeros(2, int)).at({name: beyond}).records(strict=False)
+        except ModelError:  # a spline ends with the data
+            limits = seen.min(), seen.max()
+        for _ in range(12):
+            ends = [np.clip(values + sign * steps, *limits) for sign in (1, -1)]
+            above, below = (self.at({name: end}).records(strict=False) for end in ends)
+            steep = np.zeros(len(values), bool)
+            for high, low, spread in zip(above.arrays(), below.arrays(), spreads, strict=True):
+                steep |= ~(np.abs(high - low) <= _LARGEST_CHANGE * (spread or np.inf))
+            if not steep.any() and (ends[0] > ends[1]).all():
+                weights = self.weights / (ends[0] - ends[1])
+                factor = weights.sum() / self.weights.sum()
+                return [(factor, Rows(above, weights)), (-factor, Rows(below, weights))]
+            steps[steep] /= 10
+        raise ModelError(
+            f"A term jumps or is infinitely steep at some values of {name!r}, so there is no "
+            f"derivative. Compare chosen values instead, with at={{{name!r}: [...]}}."
+        )
+
+    def take(self, rows: Array) -> Population:
+        columns = {n: replace(own, values=own.values[rows]) for n, own in self.columns.items()}
+        return Population(self.inputs, columns, self.weights[rows])
+
+    @cached_property
+    def spreads(self) -> Array:
+        """The standard deviation of each of the records' arrays."""
+        return np.array([row.std() for row in self.records().arrays()])
+
+
+def population(
+    inputs: Inputs, sample: Sample, reader: Reader, in_group: Array | None = None
+) -> Population:
+    """The fitted rows that have all of `inputs`; `in_group` picks among `sample.rows`."""
+    read = {name: reader(name, "a predictor") for name in inputs.options}
+    for terms in inputs.terms:
+        read |= variables_in(terms.text, reader)
+    kept = np.ones(len(sample.rows), bool) if in_group is None else in_group.copy()
+    for column in read.values():
+        kept &= ~column.missing[sample.rows]
+    if sample.owner is None:
+        weights = np.ones(kept.sum())
+        for factor in (sample.case_freq, sample.case_weight):
+            weights *= 1 if factor is None else factor[kept]
+    else:
+        person = sample.row_unit[kept]
+        weights = sample.weights[person] / (np.bincount(person)[person] if inputs.by_person else 1)
+    everyone = Population(inputs, read, np.ones(len(reader.frame)))
+    return replace(everyone.take(sample.rows[kept]), weights=weights)
