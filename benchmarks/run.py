@@ -77,16 +77,24 @@ def time_lcapy(name: str, data: pd.DataFrame, repeats: int) -> Timing:
     return Timing(statistics.median(seconds[1:]), fit.llf)
 
 
-def time_peer(name: str, data: pd.DataFrame, python: str, rscript: str) -> Timing:
+def add_peer_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-peers", action="store_true", help="run lcapy alone")
+    parser.add_argument("--peer-python", default=sys.executable, help="a Python with the peers")
+    parser.add_argument("--rscript", default="Rscript", help="an Rscript with flexmix")
+
+
+def run_peer(
+    peer: str, data: pd.DataFrame, classes: int, starts: int, options: argparse.Namespace
+) -> Timing:
     """One run of the peer, as timed inside its own process."""
-    workload, peer = WORKLOADS[name], CONTESTS[name].peer
+    python, rscript = options.peer_python, options.rscript
     program = (
         [rscript, HERE / "flexmix.R"] if peer == "flexmix" else [python, HERE / "peers.py", peer]
     )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "data.csv"
         data.to_csv(path, index=False)
-        settings = [path, workload.classes, workload.starts, PEER_TOLERANCE, PEER_ITERATIONS]
+        settings = [path, classes, starts, PEER_TOLERANCE, PEER_ITERATIONS]
         command = [str(word) for word in program + settings]
         advice = "See benchmarks/README.md to install the peers, or pass --no-peers."
         try:
@@ -118,9 +126,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="seeds of the data")
     parser.add_argument("--workloads", nargs="+", choices=list(CONTESTS), default=list(CONTESTS))
     parser.add_argument("--repeats", type=int, default=3, help="timed fits of each workload")
-    parser.add_argument("--no-peers", action="store_true", help="time lcapy alone")
-    parser.add_argument("--peer-python", default=sys.executable, help="a Python with the peers")
-    parser.add_argument("--rscript", default="Rscript", help="an Rscript with flexmix")
+    add_peer_options(parser)
     options = parser.parse_args()
     if options.repeats < 1:
         parser.error("--repeats must be at least 1")
@@ -132,7 +138,8 @@ def main() -> None:
             data = load(name, seed)
             ours, theirs = time_lcapy(name, data, options.repeats), None
             if not options.no_peers:
-                theirs = time_peer(name, data, options.peer_python, options.rscript)
+                size = WORKLOADS[name].classes, WORKLOADS[name].starts
+                theirs = run_peer(CONTESTS[name].peer, data, *size, options)
             print("|", " | ".join(cells(name, seed, ours, theirs)), "|", flush=True)
 
 

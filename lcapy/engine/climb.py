@@ -78,7 +78,6 @@ class Climb:
         self.theta, self.llf = theta.copy(), np.full(count, -np.inf)
         self.state, self.hits = np.full(count, State.RUNNING), np.ones(count, int)
         self.steps = 0
-        self.residual = np.inf  # the largest change that the last EM step made
         history = np.full((count, _WINDOW + 1), -np.inf)
         straight = problem.space.straighten(theta)
         self._runners = _Runners(np.arange(count), theta, theta, straight, np.zeros(count), history)
@@ -112,6 +111,11 @@ class Climb:
                 tick()
         return self
 
+    def keep_best(self, count: int) -> None:
+        """Drop all but the `count` best of the starts that are running."""
+        rank = np.argsort(np.argsort(-self.llf[self._runners.index], kind="stable"))
+        self._stop(np.where(rank < count, State.RUNNING, State.DROPPED))
+
     def _step(self) -> None:
         run, space = self._runners, self.problem.space
         weights = None if self.weights is None else self.weights[self.pools[run.index]]
@@ -127,7 +131,6 @@ class Climb:
         run.history[better, -1] = found.llf[better]
         here = space.straighten(run.point)
         change = space.straighten(stepped) - here
-        self.residual = float(np.abs(change).max())
         iterate = here + np.where(run.streak > 0, _RELAXATION, 1.0)[:, None] * change
         velocity = iterate - run.previous
         streak = np.where(np.einsum("sp,sp->s", change, velocity) > 0, run.streak + 1, 0)

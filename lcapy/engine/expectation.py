@@ -17,8 +17,9 @@ from lcapy.engine import threads
 from lcapy.engine.blocks.base import GeneralBlock, LinearBlock, Summarize, Sums, product
 from lcapy.engine.model import Model
 
-CHUNK_ELEMENTS = 200_000
-_CHUNK_BYTES = 4 << 20
+CHUNK_ELEMENTS = 400_000
+_WORTH_TWO_THREADS = 100_000
+_CHUNK_BYTES = 8 << 20
 _CACHE_BYTES = 400 << 20
 
 
@@ -104,10 +105,11 @@ class Workspace:
                 probe = _Chunk(self.model.take(slice(0, 200)), self.factors, self.dtype)
                 self._unit_bytes = probe.nbytes / 200
             most = min(most, int(_CHUNK_BYTES / self._unit_bytes))
-        most = max(most, 64)
+        work = self.model.units * (self.elements * starts + self._unit_bytes / 16)
+        most = max(min(most, -(-self.model.units // 2)) if work > _WORTH_TWO_THREADS else most, 64)
         # Building chunks costs about a pass, so keep them while their size is tolerable.
         held = self._slices[0].stop if self._slices else 0
-        if not min(most, self.model.units) / 3 < held <= most * 1.5:
+        if not min(most, self.model.units) / 4 < held <= most * 1.5:
             self._slices, self._chunks = threads.slices(self.model.units, most), {}
         return self._slices
 

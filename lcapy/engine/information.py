@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import sparse
 
 from lcapy.arrays import Array
 from lcapy.engine import threads
+from lcapy.engine.blocks.base import Rows
 from lcapy.engine.expectation import Workspace, normalize
 from lcapy.engine.model import Model
 
@@ -40,14 +42,14 @@ class _Piece:
             for term in model.terms
         ]
 
-    def unit_scores(self, size: int, scale: Array | float = 1.0) -> Array:
-        """Each unit's score in the whole parameter vector, times `scale`, (size, n)."""
+    def unit_scores(self, size: int) -> Array:
+        """Each unit's score in the whole parameter vector, (size, n)."""
         found = np.zeros((size, self.model.units))
         for term, scores, marginal in zip(
             self.model.terms, self.scores, self.marginals, strict=True
         ):
             sets, width = len(term.positions), term.block.width
-            weights = (marginal * scale).reshape(sets, width, self.model.units)
+            weights = marginal.reshape(sets, width, self.model.units)
             by_set = scores.reshape(sets, width, *scores.shape[1:])
             if width == 1:
                 found[term.positions] = scores * weights
@@ -60,6 +62,7 @@ class _Cell(NamedTuple):
     states: list[tuple[int, int]]  # each term that has a state in this cell, and that state
     directions: Array  # those in which its density changes
     projection: sparse.csr_array  # from its terms' stacked scores to those directions
+    runs: list[tuple[Rows, Rows]]  # the same directions in pieces: as its own, and among all
 
 
 def _cells(model: Model, basis: sparse.csr_array) -> list[_Cell]:
@@ -77,8 +80,16 @@ def _cells(model: Model, basis: sparse.csr_array) -> list[_Cell]:
         directions, columns = np.unique(rows.indices, return_inverse=True)
         shape = len(directions), rows.shape[0]
         projection = sparse.csc_array((rows.data, columns, rows.indptr), shape=shape)
-        cells.append(_Cell(states, directions, projection))
+        cells.append(_Cell(states, directions, projection, _runs(directions)))
     return cells
+
+
+def _runs(indices: Array) -> list[tuple[Rows, Rows]]:
+    """Slices where the indices form a few long runs, since those are added to in place."""
+    edges = [0, *(np.flatnonzero(np.diff(indices) > 1) + 1).tolist(), len(indices)]
+    if len(edges) > 2 + len(indices) // 4 or not len(indices):
+        return [(slice(None), indices)]
+    return [(slice(a, b), slice(indices[a], indices[b - 1] + 1)) for a, b in pairwise(edges)]
 
 
 def _slices(model: Model) -> list[slice]:
@@ -88,7 +99,7 @@ def _slices(model: Model) -> list[slice]:
         * (1 if term.owner is None else max(len(term.owner) / model.units, 1))
         for term in model.terms
     )
-    return threads.slices(model.units, max(int(_CHUNK_ELEMENTS / elements), 256, 8 * model.cells))
+    return threads.slices(model.units, max(int(_CHUNK_ELEMENTS / elements), 1_000))
 
 
 def information(model: Model, theta: Array, basis: sparse.csr_array) -> Information:
@@ -99,25 +110,32 @@ def information(model: Model, theta: Array, basis: sparse.csr_array) -> Informat
     """
     hidden = model.assigned is None and model.cells > 1
     cells = _cells(model, basis) if hidden else []
-    transposed = basis.T.tocsr()
     densities = Workspace(model).joint(theta)
 
     def work(units: slice) -> threads.Totals:
         piece = _Piece(*densities(units), theta)
         weights = piece.model.weights
-        root = np.sqrt(weights)
-        scores = piece.unit_scores(len(theta), root)
-        found: threads.Totals = {"llf": piece.llf @ weights, "gradient": scores @ root}
-        for at, (term, marginal) in enumerate(zip(piece.model.terms, piece.marginals, strict=True)):
-            found[at] = term.block.hessian(theta[term.positions], term.to_rows(marginal * weights))
-        if hidden:
-            mean = transposed @ scores
-            found["mean"] = np.dot(mean, mean.T)
+        gradient = np.zeros(len(theta))
+        found: threads.Totals = {"llf": piece.llf @ weights, "gradient": gradient}
+        for at, term in enumerate(piece.model.terms):
+            marginal = piece.marginals[at] * weights
+            by_state = (piece.scores[at] @ marginal[..., None])[..., 0]
+            shape = len(term.positions), term.block.width, term.block.size
+            gradient[term.positions] = by_state.reshape(shape).sum(axis=1)
+            found[at] = term.block.hessian(theta[term.positions], term.to_rows(marginal))
+        if not hidden:
+            return found
+        mean = np.zeros((basis.shape[1], len(weights)))
         for index, cell in enumerate(cells):
             stacked = np.concatenate([piece.scores[at][state] for at, state in cell.states])
             own = cell.projection @ stacked
-            own *= np.sqrt(piece.posterior[index] * weights)
+            root = np.sqrt(piece.posterior[index])
+            own *= root * np.sqrt(weights)
             found["cell", index] = np.dot(own, own.T)
+            own *= root
+            for source, target in cell.runs:
+                mean[target] += own[source]
+        found["mean"] = np.dot(mean, mean.T)
         return found
 
     lanes = threads.LANES if basis.shape[1] < 400 else 2
@@ -130,7 +148,7 @@ def information(model: Model, theta: Array, basis: sparse.csr_array) -> Informat
     )
     values = -np.concatenate([found[at].ravel() for at in range(len(model.terms))])
     whole = sparse.csr_array((values, (rows, columns)), shape=(len(theta), len(theta)))
-    complete = transposed @ whole @ basis
+    complete = (basis.T @ (whole @ basis)).tocsr()
     observed = complete.toarray()
     if hidden:
         observed += found["mean"]

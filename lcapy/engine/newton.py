@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,7 @@ from lcapy.engine.space.space import Tangent
 
 _MOST_STEPS = 150
 # Twice the gain that a step promises, for each unit of weight.
-_EXACT, _CLOSE = 1e-16, 1e-11
+_EXACT, _CLOSE = 5e-16, 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,12 @@ def evaluate(problem: Problem, theta: Array, converged: bool = False) -> Solutio
     return Solution(theta, converged, tangent, information(problem.model, theta, tangent.basis))
 
 
-def finish(problem: Problem, theta: Array, workspace: Workspace | None = None) -> Solution:
+def finish(
+    problem: Problem,
+    theta: Array,
+    workspace: Workspace | None = None,
+    tick: Callable[[], None] | None = None,
+) -> Solution:
     """Damped Newton steps, which also leave a saddle point along its upward curve."""
     workspace = workspace or Workspace(problem.model)
     total = workspace.total_weight
@@ -66,6 +72,8 @@ def finish(problem: Problem, theta: Array, workspace: Workspace | None = None) -
             converged = stationary or promise < 1e-9 * total
             return Solution(theta, converged, here.tangent, here.information)
         theta = moved
+        if tick:
+            tick()
     return evaluate(problem, theta, converged=promise < 1e-9 * total)
 
 

@@ -9,19 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lcapy.arrays import Array
-from lcapy.engine import newton, threads
+from lcapy.engine import newton, prospecting, threads
 from lcapy.engine.climb import Climb, State
 from lcapy.engine.collapse import collapsed
 from lcapy.engine.expectation import Workspace
 from lcapy.engine.newton import Solution
 from lcapy.engine.problem import Problem
+from lcapy.engine.refinement import refine
 from lcapy.engine.starts import Pilot, subsample
 from lcapy.errors import ModelError
 
-BATCH = 64  # starts that race each other, and the unit of work that joblib is given
+BATCH = 128  # starts that race each other, and the unit of work that joblib is given
 SAME = 3e-4  # maxima whose log likelihoods are this close count as one
 _MOST_STEPS = 1_000
 _TOLERANCE = 2e-3
+_PATIENCE = 1.5  # variations that may fail in a row, for each random start
 _PILOT, _LOCAL_PILOT = 1_000, 5_000
 Tick = Callable[[], None] | None
 Mapper = Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], Iterable[Any]]
@@ -55,8 +57,8 @@ class _Found(NamedTuple):
 
 
 def default_starts(problem: Problem) -> int:
-    classes = sum(problem.model.shape)
-    return min(20 + 10 * classes, BATCH) if problem.model.units * classes < 500_000 else 24
+    """Many where they are cheap, and never few."""
+    return int(np.clip(2e6 / (problem.model.units * sum(problem.model.shape)) // 8 * 8, 32, BATCH))
 
 
 def search(
@@ -88,16 +90,18 @@ def search(
         for result in results:
             found = _joined(found, result)
         noise = _noise(workspace)
-        # By default, look further before saying that the best maximum was not replicated.
-        for _ in range(3 if starts is None else 0):
-            if _hits(found.maxima, noise) < 3:
-                more = _race_batch(problem, BATCH, (seed, count), pilot, workspace, tick)
-                found, count = _joined(found, more), count + BATCH
         if extra is not None:
             found = _joined(found, _race(problem, workspace, extra, tick, independent=False))
-        if found.maxima:
-            rng = np.random.default_rng((seed, 1, 1))
-            found = _local_search(problem, workspace, pilot, found, count, rng, ordered, tick)
+        rng, each, searched = np.random.default_rng((seed, 1, 1)), count, -np.inf
+        for further in (2, 1, 0) if starts is None else (0,):
+            if found.maxima and found.maxima[0].llf > searched + noise:
+                found = _local_search(problem, workspace, pilot, found, each, rng, ordered, tick)
+                searched = found.maxima[0].llf
+            if not further or _hits(found.maxima, noise) >= 2:
+                break
+            # By default, look further before saying that the best maximum was not replicated.
+            more = _race_batch(problem, each, (seed, count), pilot, workspace, tick)
+            found, count = _joined(found, more), count + each
         return replace(_conclude(problem, found, noise, tick), starts=count)
 
 
@@ -171,23 +175,34 @@ def _local_search(
     ordered: bool,
     tick: Tick,
 ) -> _Found:
-    """Vary the best maximum until that stops helping: briefly, if most starts agreed on it."""
+    """Vary the best maximum until that stops helping.
+
+    One short round is enough if many starts agreed on it and none of its classes is tiny.
+    """
     noise = _noise(workspace)
     agreed = _hits(found.maxima, noise) >= max(0.3 * starts, 3)
+    agreed &= pilot.smallest_class(found.maxima[0].theta) > min(
+        25 / min(workspace.total_weight, 2_500), 0.05
+    )
     if pilot.model.units < problem.model.units:
         pilot = Pilot(problem, 2 * _PILOT if agreed else _LOCAL_PILOT, pilot.null)
     failures = 0
-    for _ in range(25):
-        best = found.maxima[0]
-        count = int(np.clip(starts // 4, 4, 16) if agreed else np.clip(starts, 12, 32))
-        theta = pilot.variations(rng, best.theta, count, ordered)
+    for _ in range(40):
+        best, *rest = _thinned(found.maxima, noise)
+        count = max(starts // 4, 4) if agreed else int(np.clip(starts // 2, 16, 64))
+        # When the best leads nowhere, a runner-up may be one change away from something better.
+        origins = [best, rest[rng.integers(min(len(rest), 4))]] if failures and rest else [best]
+        tried = [pilot.variations(rng, o.theta, count // len(origins), ordered) for o in origins]
+        if not agreed and prospecting.applies(problem):
+            tried.append(prospecting.prospect(pilot, rng, best.theta, 6 * count, count // 4))
+        theta = np.vstack([best.theta, *tried])  # those that return to the best merge with it
         more = _race(problem, workspace, theta, tick, best.llf, False, 40 if agreed else 300)
         found = _joined(found, more)
         if found.maxima[0].llf > best.llf + noise:
             agreed, failures = False, 0
         else:
-            failures += 1
-        if agreed or failures == 3:
+            failures += count
+        if agreed or failures >= np.clip(_PATIENCE * starts, 48, 1_000):
             break
     return found
 
@@ -211,11 +226,8 @@ def distinct(problem: Problem, maxima: Sequence[Maximum], workspace: Workspace) 
 
 def polish(problem: Problem, theta: Array, workspace: Workspace, tick: Tick = None) -> Solution:
     """EM in full precision for as long as it is cheaper than Newton's method, then that."""
-    climb = Climb(problem, workspace, theta[None])
-    cheap_steps = 8 + len(theta) // 8
-    while climb.running and climb.residual > 3e-10 and climb.steps < cheap_steps:
-        climb.run(1, tick=tick)
-    return newton.finish(problem, climb.theta[0], workspace)
+    steps = 20 + len(theta) // 10 if problem.model.units > 1_000 else 10
+    return newton.finish(problem, refine(problem, workspace, theta, steps, tick), workspace, tick)
 
 
 def _conclude(problem: Problem, found: _Found, noise: float, tick: Tick) -> Search:

@@ -72,7 +72,7 @@ class Pilot:
         self.possible = [model.marginal(possible, (axis,)) > 0 for axis in range(len(model.shape))]
         if null is None:
             even = [np.ones((size, 1, model.units), np.float32) for size in model.shape]
-            null = self._fit(problem.initial[None], even, steps=12)[0]
+            null = self.fit(problem.initial[None], even, steps=12)[0]
         self.null: Array = null
         self.features = [self._features(axis) for axis in range(len(model.shape))]
 
@@ -93,13 +93,18 @@ class Pilot:
         location = np.concatenate(locations)[kept]
         return features.astype(np.float32), location | ~location.any()
 
-    def _fit(self, theta: Array, assigned: list[Array], steps: int = 3) -> Array:
+    def fit(
+        self, theta: Array, assigned: list[Array], steps: int = 3, smoothing: float = 0.2
+    ) -> Array:
+        """Parameters for partitions, kept off the boundary by `smoothing` imaginary cases."""
         for classes, possible in zip(assigned, self.possible, strict=True):
             if not possible.all():
                 classes += 1e-6
                 classes *= possible[:, None]
             classes /= np.maximum(classes.sum(axis=0), 1e-30)
-        return fit_partition(self.problem, self.workspace, theta, assigned, steps, 0.2 * self.case)
+        return fit_partition(
+            self.problem, self.workspace, theta, assigned, steps, smoothing * self.case
+        )
 
     def _in_batches(self, count: int) -> list[int]:
         most = max(_MOST_ELEMENTS // (self.model.units * sum(self.model.shape)), 1)
@@ -118,7 +123,7 @@ class Pilot:
         found = []
         for size in self._in_batches(count):
             assigned = [self._partition(rng, axis, size) for axis in range(len(self.features))]
-            found.append(self._fit(np.tile(self.null, (size, 1)), assigned))
+            found.append(self.fit(np.tile(self.null, (size, 1)), assigned))
         return np.concatenate(found)
 
     def _partition(self, rng: np.random.Generator, axis: int, count: int) -> Array:
@@ -126,7 +131,7 @@ class Pilot:
         features, classes = self.features[axis][0], self.model.shape[axis]
         emphasis = self._emphasis(rng, axis, count)
         centres = features.T[rng.choice(self.model.units, (classes, count), p=self.share)]
-        kind = rng.permuted(np.arange(count) % 5)[:, None]
+        kind = rng.permuted(np.array([0, 2, 4, 3, 4, 1, 2])[np.arange(count) % 7])[:, None]
         centres = np.where(kind < 2, rng.standard_normal(centres.shape), centres)
         centres += 0.1 * rng.standard_normal(centres.shape)  # tied rows must still differ
         direction = (rng.standard_normal(emphasis.shape) * emphasis) @ features * self.share
@@ -139,9 +144,14 @@ class Pilot:
             (0.5 * (kind >= 2) * slopes * centres).sum(axis=-1, keepdims=True).astype(np.float32)
         )
         spread = np.sqrt(logits[..., ::5].var(axis=0).mean(axis=-1, keepdims=True)) + 1e-9
-        logits *= (np.exp(rng.uniform(0, 1.8, (count, 1))) / spread).astype(np.float32)
+        logits *= (np.exp(rng.uniform(0.2, 2.1, (count, 1))) / spread).astype(np.float32)
         weights: Array = np.exp(np.maximum(logits - logits.max(axis=0), -7))
         return weights
+
+    def smallest_class(self, theta: Array) -> float:
+        """The least share that any latent variable gives a class."""
+        shares = normalize(log_joint(self.model, theta))[1] @ self.share
+        return min(self.model.marginal(shares, (a,)).min() for a in range(len(self.model.shape)))
 
     def variations(
         self, rng: np.random.Generator, theta: Array, count: int, ordered: bool = False
@@ -160,7 +170,7 @@ class Pilot:
             np.stack([own[rng.permutation(len(own))] for _ in range(count // 2)], axis=1)
             for own in posteriors
         ]
-        return np.concatenate([found, self._fit(np.tile(theta, (count // 2, 1)), swapped)])
+        return np.concatenate([found, self.fit(np.tile(theta, (count // 2, 1)), swapped)])
 
     def vary(
         self,
@@ -183,7 +193,7 @@ class Pilot:
                     classes[:, own] = self._reseeded(
                         rng, axis, posteriors[axis], density, len(own), victim
                     )
-            found.append(self._fit(np.tile(theta, (size, 1)), assigned))
+            found.append(self.fit(np.tile(theta, (size, 1)), assigned))
         return np.concatenate(found)
 
     def _reseeded(
@@ -200,7 +210,8 @@ class Pilot:
         shares = posterior @ self.share + 1e-12
         # A class that is small, or that others could stand in for, is the cheapest to give up.
         loss = -np.log(np.maximum(1 - posterior, 1e-4)) @ self.share + 1e-6
-        victims = rng.choice(len(shares), count, p=(1 / loss) / (1 / loss).sum())
+        odds = 0.75 / loss / (1 / loss).sum() + 0.25 / len(loss)
+        victims = rng.choice(len(shares), count, p=odds / odds.sum())
         victims = victims if victim is None else np.full(count, victim)
         classes = np.repeat(posterior[:, None], count, axis=1)
         classes[victims, each] = 0
@@ -221,18 +232,35 @@ class Pilot:
         along = _standardized((direction * emphasis) @ features, weights)
         cut = rng.uniform(-0.5, 1.8, (count, 1)).astype(np.float32)
         taken = host * _logistic(4 * (along - cut))
-        # ... or gather the neighbours of a row, most often of one that the model fits badly.
-        surprise = np.argsort(np.argsort(-density)) / len(density) + 1e-3
+        # ... or gather the neighbours of a row.
+        taken = np.where(split, taken, self.neighbourhoods(rng, axis, density, count, 0.005, 0.2))
+        classes -= np.where(split, classes == host, classes) * taken
+        classes[victims, each] = taken
+        return np.maximum(classes, 1e-5)
+
+    def neighbourhoods(
+        self,
+        rng: np.random.Generator,
+        axis: int,
+        density: Array,
+        count: int,
+        least: float,
+        most: float,
+    ) -> Array:
+        """Weights (count, n) on the rows nearest to one row, most often a badly fitted one.
+
+        Each covers a fraction of the rows between `least` and `most`.
+        """
+        features, emphasis = self.features[axis][0], self._emphasis(rng, axis, count)
+        surprise = np.argsort(np.argsort(-density)) / len(density)
         odds = self.share * (0.1 + surprise**4)
         centres = features.T[rng.choice(len(odds), count, p=odds / odds.sum())]
         near = (centres * emphasis) @ features - 0.5 * emphasis @ features**2
         near = _standardized(near, self.share.astype(np.float32))
-        ranks = np.maximum(len(odds) * np.exp(rng.uniform(np.log(0.003), np.log(0.2), count)), 2)
-        edge = np.sort(near, axis=1)[each, -np.minimum(ranks, len(odds)).astype(int), None]
-        taken = np.where(split, taken, 0.9 * _logistic(12 * (near - edge)))
-        classes -= np.where(split, classes == host, classes) * taken
-        classes[victims, each] = taken
-        return np.maximum(classes, 1e-5)
+        fractions = np.exp(rng.uniform(np.log(least), np.log(most), count))
+        ranks = np.minimum(np.maximum(len(odds) * fractions, 2), len(odds)).astype(int)
+        edge = np.sort(near, axis=1)[np.arange(count), -ranks, None]
+        return 0.9 * _logistic(12 * (near - edge))
 
 
 def _standardized(values: Array, weights: Array) -> Array:

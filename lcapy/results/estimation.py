@@ -87,7 +87,7 @@ def fit(
         and "transitions" across latent variables, or "none". With `group`, the default is
         "measurement".
     starts : int, optional
-        The number of random starts. The default is 24 to 64, and more until three agree.
+        The number of random starts. The default is 32 to 128 by size, and more until two agree.
     start : "stata", dict, Fit or array, optional
         Run this one start instead, or as well if `starts` is given: Stata's default, values by
         parameter name, another fit's values, or each row's class (from 1) or class
@@ -95,7 +95,7 @@ def fit(
     seed : int
         The same seed gives the same fit.
     n_jobs : int, optional
-        Spread batches of 64 starts, and bootstrap draws, over joblib's workers.
+        Spread batches of 128 starts, and bootstrap draws, over joblib's workers.
     progress : bool
         Whether a long fit shows a progress bar.
 

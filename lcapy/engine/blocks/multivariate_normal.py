@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from lcapy.arrays import Array
 from lcapy.engine.blocks.base import (
+    Block,
     GeneralBlock,
     Kernel,
+    LinearBlock,
     Rows,
     Spread,
     Summarize,
@@ -20,22 +22,21 @@ from lcapy.engine.blocks.base import (
     WeightedProducts,
     product,
 )
+from lcapy.engine.blocks.missing_patterns import MissingPatterns
 
 
-class _Moments(NamedTuple):
+class Moments(NamedTuple):
     slopes: Array  # (..., J, terms)
     precision: Array  # (..., J, J)
     log_determinant: Array  # (..., 1)
 
-
-class _Residuals(NamedTuple):
-    log_density: Array  # (..., n)
-    whitened: Array  # each row's own precision times its residuals, (..., J, n)
-    # A row's precision is the full one less the outer product of its column in each of these.
-    sweeps: list[tuple[Array, Array]]
+    def residuals(self) -> Array:
+        """The matrix that takes a row's responses and terms to its errors."""
+        identity = np.eye(self.slopes.shape[-2], dtype=self.slopes.dtype)
+        return np.concatenate([np.broadcast_to(identity, self.precision.shape), -self.slopes], -1)
 
 
-class MultivariateNormal(GeneralBlock):
+class NormalEquations(Block):
     """Coefficients for each response in turn, then the variances, then the stated covariances.
 
     Parameters
@@ -68,7 +69,6 @@ class MultivariateNormal(GeneralBlock):
         self.left, self.right = np.hstack([np.tile(np.arange(len(values)), (2, 1)), pairs])
         self.half = np.where(self.left == self.right, 0.5, 1.0)
         self.size = len(self.response) + len(self.left)
-        self.load = len(values)
 
     def take(self, rows: Rows) -> Self:
         part = copy.copy(self)
@@ -81,41 +81,18 @@ class MultivariateNormal(GeneralBlock):
         covariance[..., self.left, self.right] = covariance[..., self.right, self.left] = entries
         return _cholesky(covariance)
 
-    def coefficients(self, theta: Array, dtype: DTypeLike) -> _Moments:
+    def moments(self, theta: Array, dtype: DTypeLike = float) -> Moments:
         slopes = np.zeros((*theta.shape[:-1], len(self.values), len(self.design)), dtype)
         slopes[..., self.response, self.column] = theta[..., : len(self.response)]
         root = self._root(theta)
         inverse = np.linalg.inv(root)
         log_determinant = 2 * np.log(np.diagonal(root, 0, -2, -1)).sum(axis=-1, keepdims=True)
         precision = inverse.swapaxes(-1, -2) @ inverse
-        return _Moments(slopes, precision.astype(dtype), log_determinant.astype(dtype))
-
-    def kernel(self, dtype: DTypeLike) -> Kernel:
-        bound = _Bound(self, dtype)
-        products = WeightedProducts(bound.design, bound.design)
-
-        def evaluate(moments: _Moments) -> tuple[Array, Summarize]:
-            log_density, whitened, sweeps = bound.residuals(moments)
-
-            def summarize(weights: Array) -> Sums:
-                weighted = whitened * weights[..., None, :]
-                squares = weighted @ whitened.swapaxes(-1, -2)
-                for rows, sweep in sweeps:
-                    squares += (sweep * weights[..., None, rows]) @ sweep.swapaxes(-1, -2)
-                return {
-                    "count": weights.sum(axis=-1),
-                    "slopes": product(weighted, bound.design.T),
-                    "squares": squares,
-                    "products": products(weights),
-                }
-
-            return log_density, summarize
-
-        return Kernel(evaluate, 2 * bound.values.nbytes + bound.design.nbytes + products.nbytes)
+        return Moments(slopes, precision.astype(dtype), log_determinant.astype(dtype))
 
     def ascent(self, theta: Array, sums: Sums) -> tuple[Array, Array]:
         """Scoring with the information that complete rows would have, which is EM's own step."""
-        precision = self.coefficients(theta, float).precision
+        precision = self.moments(theta).precision
         count, split = sums["count"][..., None, None], len(self.response)
         spread = (sums["squares"] - count * precision)[..., self.left, self.right] * self.half
         gradient = np.concatenate([sums["slopes"][..., self.response, self.column], spread], -1)
@@ -136,33 +113,29 @@ class MultivariateNormal(GeneralBlock):
             total /= 2
         return total * np.outer(self.half, self.half)
 
+    def _patterns(self, theta: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """Each missing pattern's rows, precision (R, J, J), and whitened residuals (R, J, rows)."""
+        moments, patterns = self.moments(theta), MissingPatterns(self.values)
+        errors = np.nan_to_num(self.values) - moments.slopes @ self.design
+        precisions = patterns.precisions(moments.precision)[0]
+        for precision, run in zip(precisions, patterns.runs, strict=True):
+            rows = patterns.order[run]
+            yield rows, precision, precision @ errors.take(rows, axis=-1)
+
     def scores(self, theta: Array) -> Array:
-        moments = self.coefficients(theta, float)
-        _, whitened, sweeps = _Bound(self, float).residuals(moments)
-        spread = whitened[:, self.left] * whitened[:, self.right]
-        spread -= moments.precision[:, self.left, self.right, None]
-        for rows, sweep in sweeps:
-            spread[..., rows] += sweep[:, self.left] * sweep[:, self.right]
-        location = whitened[:, self.response] * self.design[self.column]
-        return np.concatenate([location, spread * self.half[:, None]], axis=1)
+        scores, split = np.zeros((*theta.shape, self.values.shape[1])), len(self.response)
+        for rows, precision, whitened in self._patterns(theta):
+            spread = whitened[:, self.left] * whitened[:, self.right]
+            spread -= precision[:, self.left, self.right, None]
+            scores[:, :split, rows] = whitened[:, self.response] * self.design[:, rows][self.column]
+            scores[:, split:, rows] = spread * self.half[:, None]
+        return scores
 
     def hessian(self, theta: Array, weights: Array) -> Array:
-        moments = self.coefficients(theta, float)
-        _, whitened, sweeps = _Bound(self, float).residuals(moments)
-        packed = np.packbits(np.isnan(self.values), axis=0).T.copy()
-        _, pattern = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)
         hessian = np.zeros((len(theta), self.size, self.size))
         split, response, column = len(self.response), self.response[:, None], self.column[:, None]
-        for rows in np.split(np.argsort(pattern), np.cumsum(np.bincount(pattern))[:-1]):
-            precision = moments.precision.copy()
-            for swept, sweep in sweeps:
-                for own in np.flatnonzero(swept == rows[:1]):
-                    precision -= sweep[:, :, None, own] * sweep[:, None, :, own]
-            weight, design, errors = (
-                weights[:, None, rows],
-                self.design[:, rows],
-                whitened[..., rows],
-            )
+        for rows, precision, errors in self._patterns(theta):
+            weight, design = weights[:, None, rows], self.design[:, rows]
             products = (weight * design) @ design.T
             cross = (weight * design) @ errors.swapaxes(1, 2)
             squares = (weight * errors) @ errors.swapaxes(1, 2)
@@ -187,48 +160,96 @@ class MultivariateNormal(GeneralBlock):
 
     def spread(self, theta: Array) -> Spread:
         """Each response's variance given the others, which is zero if the errors are collinear."""
-        precision = self.coefficients(theta, float).precision
+        precision = self.moments(theta).precision
         partners = np.bincount(np.concatenate([self.left, self.right])) - 2
         return Spread(1 / np.diagonal(precision, 0, -2, -1), self.floors, self.terms + partners)
 
 
-class _Bound:
-    """The block's arrays in one precision."""
+class IncompleteNormal(NormalEquations, GeneralBlock):
+    """The block when some responses are missing: each pattern of them has its own precision."""
 
-    def __init__(self, block: MultivariateNormal, dtype: DTypeLike) -> None:
-        missing = np.isnan(block.values)
-        self.values = np.where(missing, 0.0, block.values).astype(dtype, order="C")
-        self.design = np.ascontiguousarray(block.design, dtype)
-        self.constant = (block.constants @ ~missing).astype(dtype)
-        # For each depth t: the rows that lack over t responses, and the next one that they lack.
-        lacking, order = missing.sum(axis=0), np.argsort(~missing, axis=0, kind="stable")
-        by_depth = np.argsort(-lacking, kind="stable")
-        self.depths = [
-            (rows := by_depth[: np.count_nonzero(lacking > depth)], order[depth, rows])
-            for depth in range(lacking.max(initial=0))
-        ]
+    def coefficients(self, theta: Array, dtype: DTypeLike) -> Moments:
+        return self.moments(theta, dtype)
 
-    def residuals(self, moments: _Moments) -> _Residuals:
-        """Marginalise missing responses by sweeping them out of the precision, row by row."""
-        errors = product(moments.slopes, self.design)
-        np.subtract(self.values, errors, out=errors)
-        whitened = moments.precision @ errors
-        deviance = moments.log_determinant + self.constant
-        sweeps: list[tuple[Array, Array]] = []
-        for rows, lacked in self.depths:
-            each = np.arange(len(rows))
-            sweep = moments.precision.take(lacked, axis=-1)
-            for _, earlier in sweeps:
-                sweep -= earlier[..., : len(rows)] * earlier[..., None, lacked, each]
-            pivot = sweep[..., lacked, each]
-            sweep /= np.sqrt(pivot)[..., None, :]
-            deviance[..., rows] += np.log(pivot)
-            along = whitened[..., lacked, rows] / np.sqrt(pivot)
-            whitened[..., rows] -= sweep * along[..., None, :]
-            sweeps.append((rows, sweep))
-        deviance += np.einsum("...jn,...jn->...n", errors, whitened)
-        deviance *= -0.5
-        return _Residuals(deviance, whitened, sweeps)
+    def kernel(self, dtype: DTypeLike) -> Kernel:
+        patterns = MissingPatterns(self.values)
+        order, restore = patterns.order, np.argsort(patterns.order)
+        stacked = np.concatenate([np.nan_to_num(self.values), self.design])[:, order]
+        stacked, size = stacked.astype(dtype, order="C"), len(self.values)
+        design = stacked[size:]
+        constants = (~patterns.missing @ self.constants).astype(dtype)
+        products = WeightedProducts(design, design)
+
+        def evaluate(moments: Moments) -> tuple[Array, Summarize]:
+            precisions, log_pivots = patterns.precisions(moments.precision)
+            errors = product(moments.residuals(), stacked)
+            whitened = np.empty_like(errors)
+            for precision, run in zip(precisions, patterns.runs, strict=True):
+                np.matmul(precision, errors[..., run], out=whitened[..., run])
+            deviance = np.moveaxis(log_pivots, 0, -1) + moments.log_determinant + constants
+            deviance = deviance.repeat(patterns.sizes, axis=-1)
+            deviance += np.einsum("...jn,...jn->...n", errors, whitened)
+
+            def summarize(weights: Array) -> Sums:
+                weights = weights.take(order, axis=-1)
+                weighted = np.multiply(whitened, weights[..., None, :], out=errors)
+                counts = np.add.reduceat(weights, patterns.first, axis=-1)
+                lost = np.einsum("rsp,prsjk->rsjk", counts, moments.precision - precisions)
+                return {
+                    "count": counts.sum(axis=-1),
+                    "slopes": product(weighted, design.T),
+                    "squares": weighted @ whitened.swapaxes(-1, -2) + lost,
+                    "products": products(weights),
+                }
+
+            return -0.5 * deviance.take(restore, axis=-1), summarize
+
+        return Kernel(evaluate, 2 * stacked.nbytes + products.nbytes)
+
+
+class CompleteNormal(NormalEquations, LinearBlock):
+    """The block when nothing is missing: it is linear in the products of responses and terms."""
+
+    @property
+    def _pairs(self) -> tuple[Array, ...]:
+        return np.nonzero(np.tri(len(self.values) + len(self.design), dtype=bool))
+
+    def statistics(self) -> Array:
+        stacked, (first, second) = np.concatenate([self.values, self.design]), self._pairs
+        return stacked[first] * stacked[second]
+
+    def coefficients(self, theta: Array, dtype: DTypeLike) -> Array:
+        moments, (first, second) = self.moments(theta), self._pairs
+        residuals = moments.residuals()
+        form = (residuals.swapaxes(-1, -2) @ moments.precision @ residuals)[..., first, second]
+        constant = moments.log_determinant + self.constants.sum()
+        return -0.5 * np.concatenate([constant, form * (1 + (first != second))], axis=-1)
+
+    def ascent(self, theta: Array, sums: Sums) -> tuple[Array, Array]:
+        moments, (first, second), size = self.moments(theta), self._pairs, len(self.values)
+        totals = np.empty((*theta.shape[:-1], first[-1] + 1, first[-1] + 1))
+        totals[..., first, second] = totals[..., second, first] = sums["totals"][..., 1:]
+        whitening = moments.precision @ moments.residuals()
+        cross = whitening @ totals
+        pieces: Sums = {
+            "count": sums["count"],
+            "slopes": cross[..., size:],
+            "squares": cross @ whitening.swapaxes(-1, -2),
+            "products": totals[..., size:, size:],
+        }
+        return super().ascent(theta, pieces)
+
+
+def multivariate_normal(values: Array, *arguments: Any) -> NormalEquations:
+    """The faster of the two blocks that suits `values`; arguments as for `NormalEquations`."""
+    if np.isnan(values).any():
+        block = IncompleteNormal(values, *arguments)
+        block.load = max(len(values) // 2, 1)
+        return block
+    return CompleteNormal(values, *arguments)
+
+
+MultivariateNormal = multivariate_normal
 
 
 def _cholesky(matrices: Array) -> Array:

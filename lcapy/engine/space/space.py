@@ -40,7 +40,7 @@ class Space:
 
     def __init__(self, terms: Sequence[Term], constraints: Constraints) -> None:
         simplex, ties, restrictions = constraints
-        self.size = len(simplex)
+        self.size, self.simplex = len(simplex), simplex
         leader = connect(self.size, ties)
         self.parts: list[Part] = []
         discrete = {at: t for at, t in enumerate(terms) if isinstance(t.block, Probabilities)}
@@ -56,6 +56,7 @@ class Space:
             elif at not in discrete:
                 term_of[term.positions] = at
         self._add_affine_parts(terms, term_of, leader, restrictions)
+        self.shares_variances = bool((simplex[ties] < 0).any())
 
     def _add_affine_parts(
         self,

@@ -1,0 +1,120 @@
+"""Looks for small classes, which random starts almost never find.
+
+One new class is fitted against the others held fixed, as in the vertex direction method (Boehning
+1985). That costs a fraction of an EM step, so hundreds of seeds can be tried for each that goes
+on to the full model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import special
+
+from lcapy.arrays import Array
+from lcapy.engine.blocks.base import Sums
+from lcapy.engine.blocks.known import Known
+from lcapy.engine.blocks.probabilities import Probabilities
+from lcapy.engine.climb import Climb, State
+from lcapy.engine.expectation import Expectation, Workspace, log_joint
+from lcapy.engine.model import Model, Term
+from lcapy.engine.problem import Problem
+from lcapy.engine.space.space import Constraints, Space
+from lcapy.engine.starts import Pilot, fit_partition
+
+_ONLY = np.zeros(1, int)
+
+
+class _Share(Probabilities):
+    """The new class's share and the others', which enter its log density as log odds."""
+
+    def __init__(self, units: int, total: float) -> None:
+        super().__init__(np.zeros((1, units), np.int8), np.ones(1, int))
+        self.size, self.total = 2, total
+
+    def coefficients(self, theta: Array, dtype: DTypeLike) -> Array:
+        return np.log(theta[..., :1] / theta[..., 1:])
+
+    def counts(self, sums: Sums) -> Array:
+        return np.concatenate([sums["totals"], self.total - sums["totals"]], axis=-1)
+
+
+class _Rivalry(Workspace):
+    """The log likelihood that one class adds; its log density is relative to the others'."""
+
+    def _posteriors(self, logs: list[Array], weights: Array) -> tuple[Array, list[Array]]:
+        (log,) = logs
+        odds = np.exp(np.clip(log, -40, 40))
+        total = odds + 1
+        llf = np.maximum(np.log(total), log)
+        odds *= weights
+        odds /= total
+        return llf[0], [odds]
+
+    def expect(
+        self,
+        theta: Array,
+        weights: Array | None = None,
+        assigned: Sequence[Array] | None = None,
+        summarize: bool = True,
+    ) -> Expectation:
+        found = super().expect(theta, weights, assigned, summarize)
+        return found._replace(llf=found.llf + self.total_weight * np.log(theta[:, 1]))
+
+
+def applies(problem: Problem) -> bool:
+    """Whether one latent variable's classes all have the same form, and no shared variance."""
+    model, space = problem.model, problem.space
+    alike = all(len(term.states) == model.cells for term in model.terms)
+    return len(model.shape) == 1 and model.cells > 2 and alike and not space.shares_variances
+
+
+def prospect(pilot: Pilot, rng: np.random.Generator, theta: Array, seeds: int, kept: int) -> Array:
+    """Starts (at most `kept`, parameters) in which a small class gives way to a promising one."""
+    model = pilot.model
+    joint = log_joint(model, theta)
+    posterior = special.softmax(joint, axis=0)
+    shares = posterior @ pilot.share + 1e-12
+    victim = rng.choice(len(shares), p=shares**-1.5 / (shares**-1.5).sum())
+    joint[victim] = -np.inf
+    density = special.logsumexp(joint, axis=0)
+    rival = _one_class(pilot, density - np.log1p(-min(shares[victim], 0.99)))
+    workspace = _Rivalry(rival.model, np.float32)
+    near = pilot.neighbourhoods(rng, 0, density, seeds, 0.002, 0.05)[None]
+    start = np.tile(rival.initial, (seeds, 1))
+    start = fit_partition(rival, workspace, start, [near], 3, 0.2 * pilot.case)
+    climb = Climb(rival, workspace, start)
+    for steps in (6, 4, 6, 10):
+        climb.run(steps, 2e-3, race=True).keep_best(max(climb.running // 2, kept))
+    alive = np.flatnonzero(climb.state <= State.CONVERGED)
+    best = alive[np.argsort(-climb.llf[alive], kind="stable")[:kept]]
+    if not len(best):
+        return np.zeros((0, len(theta)))
+    taken = np.array([special.expit(log_joint(rival.model, own)[0]) for own in climb.theta[best]])
+    classes = np.exp(joint - density)[:, None] * (1 - taken)
+    classes[victim] = taken
+    return pilot.fit(np.tile(theta, (len(best), 1)), [classes + 1e-9], smoothing=0.01)
+
+
+def _one_class(pilot: Pilot, others: Array) -> Problem:
+    """The problem of one free class beside a fixed log density. Its share comes first."""
+    model, simplex = pilot.model, pilot.problem.space.simplex
+    share = _Share(model.units, float(model.weights.sum()))
+    terms = [
+        Term(share, np.array([[0, 1]]), (0,), _ONLY),
+        Term(Known(-others[None]), np.zeros((1, 0), int), (0,), _ONLY),
+    ]
+    initial, sets = [np.full(2, 0.5)], [np.zeros(2, int)]
+    for term in model.terms:
+        own, start = term.positions[0], sum(map(len, initial))
+        across = term.block.width > 1 or (len(own) and simplex[own[0]] >= 0 and len(own) == 1)
+        if not across:  # the class prior is not part of a class
+            positions = start + np.arange(len(own))[None]
+            terms.append(replace(term, positions=positions, states=_ONLY))
+            initial.append(pilot.null[own])
+            sets.append(np.where(simplex[own] < 0, -1, simplex[own] + 1))
+    space = Space(terms, Constraints(np.concatenate(sets), np.zeros((2, 0), int)))
+    return Problem(Model((1,), tuple(terms), model.weights), space, np.concatenate(initial))
