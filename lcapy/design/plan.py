@@ -64,9 +64,10 @@ class Plan:
     causal_order: tuple[str, ...]
     pairs: dict[tuple[str, str], tuple[str, ...] | None]  # `~~`, each with its own `equal`
     uniform: list[tuple[str, ...]] = field(default_factory=list)  # one variance, one covariance
+    measured: bool = False  # by an earlier step, so that rows and classes need no response
 
 
-def resolve(graph: ModelGraph, frame: pd.DataFrame) -> Plan:
+def resolve(graph: ModelGraph, frame: pd.DataFrame, measured: bool = False) -> Plan:
     latents = {latent.name: latent for latent in graph.latents or (NO_LATENT,)}
     by_class: dict[str, dict[int, Rule]] = {}
     latent_of: dict[str, str] = {}
@@ -104,9 +105,9 @@ def resolve(graph: ModelGraph, frame: pd.DataFrame) -> Plan:
     rules_of = {n: _merged(n, own, latents[latent_of[n]]) for n, own in by_class.items()}
     priors = tuple(_prior(latent, latents, frame) for latent in latents.values())
     for prior in priors:
-        _check_prior(prior, latent_of)
+        _check_prior(prior, latent_of, measured)
     causal_order = _causal_order(rules_of, latents, frame)
-    return Plan(priors, rules_of, latent_of, first_equation, causal_order, pairs, uniform)
+    return Plan(priors, rules_of, latent_of, first_equation, causal_order, pairs, uniform, measured)
 
 
 def _responses(equation: Equation, frame: pd.DataFrame) -> list[str]:
@@ -148,6 +149,8 @@ def _refined(earlier: Rule | None, equation: Equation) -> Rule:
     options = {key: value for key, value in equation.options if key != "covariance"}
     if earlier is None or options.get("family") == "pointmass":
         return Rule((), equation.predictors, options)
+    if earlier.options.get("family") == "pointmass":  # it has nothing to refine
+        return Rule((), equation.predictors, options) if equation.classes else earlier
     kept = {k: v for k, v in earlier.options.items() if k != "link" or "family" not in options}
     texts = dict.fromkeys(t for t in (earlier.predictors, equation.predictors) if t != "1")
     return Rule((), " + ".join(texts) or "1", {**kept, **options})
@@ -211,9 +214,9 @@ def _written(factor: str) -> str:
     return factor if factor.endswith(")") else quote(factor)
 
 
-def _check_prior(prior: Prior, latent_of: Mapping[str, str]) -> None:
+def _check_prior(prior: Prior, latent_of: Mapping[str, str], measured: bool) -> None:
     name = prior.latent.name
-    if name not in latent_of.values():
+    if name not in latent_of.values() and not measured:
         raise ModelError(f"The latent variable {name} has no responses. Add an equation | {name}.")
     for variable in names_in(prior.predictors):
         if variable in latent_of:

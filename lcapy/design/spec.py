@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -56,6 +56,19 @@ class Spec:
     @property
     def measurements(self) -> list[Measurement]:
         return [own for own in self.components if isinstance(own, Measurement)]
+
+    def option_columns(
+        self, options: Collection[str] | None = None, responses: Collection[str] | None = None
+    ) -> dict[str, str]:
+        """The columns that options name, each with its option. The default is all of them."""
+        return {
+            value: option
+            for name, response in self.schema.responses.items()
+            if responses is None or name in responses
+            for rule in response.rules
+            for option, value in rule.columns.items()
+            if isinstance(value, str) and (options is None or option in options)
+        }
 
     def linked(self, latent: str) -> list[str]:
         """The latent variables whose classes mean the same as `latent`'s."""

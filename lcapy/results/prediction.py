@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,8 @@ from lcapy.arrays import Array
 from lcapy.design import assemble, weighting
 from lcapy.design.columns import Reader
 from lcapy.design.components.base import Measurement
-from lcapy.design.frames import as_frame
+from lcapy.design.frames import as_frame, require
+from lcapy.design.plan import SHIFTS
 from lcapy.design.records import Records
 from lcapy.design.sample import by_persons
 from lcapy.design.settings import choice
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _OF_CLASSES = ("posterior", "class", "prior")
 _OF_RESPONSES = ("mean", "eta", "density", "survival")
+_ByClass = dict[tuple[str, str], Array]  # (classes, rows), by title and latent variable
 
 
 def unit_posteriors(fit: Fit) -> tuple[Array, Array]:
@@ -140,6 +141,9 @@ def predict(
     frame = fit.design.sample.frame if data is None else as_frame(data)
     observed = kind in ("posterior", "class", "density", "survival") or over == "posterior"
     rows = frame if len(frame) else frame.reindex([0])
+    if kind == "survival" and over != "posterior":  # P(Y > y) does not depend on follow-up
+        follow_up = spec.option_columns(("event", "entry"))
+        rows = rows.assign(**{name: 0.0 for name in follow_up if name not in rows})
     scored = Scored(spec, fit.theta, rows, data is not None, observed)
     with np.errstate(all="ignore"):
         if kind in _OF_CLASSES:
@@ -156,7 +160,7 @@ def _classes(fit: Fit, scored: Scored, kind: str, latent: str | None) -> pd.Data
     cells = scored.probabilities(kind != "prior")
     found: dict[str, Any] = {}
     for name in spec.latents if latent is None else [labels.one_latent(spec, latent)]:
-        own, names = _margin(spec, cells, name), pd.Index(labels.classes(fit, name), name="class")
+        own, names = _margin(spec, cells, name), _class_index(fit, name)
         if kind != "class":
             found[name] = pd.DataFrame(own.T, columns=names, copy=False)
             continue
@@ -164,9 +168,7 @@ def _classes(fit: Fit, scored: Scored, kind: str, latent: str | None) -> pd.Data
         numbers = pd.arrays.IntegerArray(codes + 1, codes < 0)
         modal = pd.Categorical.from_codes(codes, names) if name in fit.class_labels else numbers
         found[name] = pd.Series(modal, name=name or "class")
-    if len(found) == 1:
-        return found.popitem()[1]
-    return pd.concat(found, axis=1, names=["latent"])
+    return _side_by_side(found, "latent")
 
 
 def _responses(
@@ -174,95 +176,113 @@ def _responses(
 ) -> pd.DataFrame | pd.Series:
     spec = fit.spec
     owners = [o for o in spec.measurements if response in (None, *(r.name for r in o.responses))]
-    if over != "posterior":
-        named = [r for own in owners for r in own.responses]
-        scored.texts = [rule.predictors for r in named for rule in r.rules]
-        scored.texts += [own.terms.text for own in spec.memberships] if over else []
-        if scored.responses is None:
-            scored.responses = [r.name for r in named]
-    by_class = (
-        _density(scored, owners, response)
-        if kind == "density"
-        else _by_class(scored, owners, kind, response)
-    )
-    if over is not None:
-        cells = scored.probabilities(over == "posterior")
-        if kind == "density" and len({latent for _, latent in by_class}) > 1:
-            raise ModelError("With several latent variables, an average density needs response=.")
-        columns = {
-            name: (_margin(spec, cells, latent) * values).sum(axis=0)
+    _read_only_what_is_needed(scored, owners, kind, over)
+    if kind == "density":
+        by_class = _density(scored, owners, response)
+    else:
+        by_class = _by_class(scored, owners, kind, response)
+    if over is None and fit.graph.latents:
+        tables = {
+            name: pd.DataFrame(values.T, columns=_class_index(fit, latent))
             for (name, latent), values in by_class.items()
         }
-    elif not fit.graph.latents:
+        return _side_by_side(tables, "response")
+    if kind == "density" and len({latent for _, latent in by_class}) > 1:
+        raise ModelError("With several latent variables, an average density needs response=.")
+    if over is None:
         columns = {name: values[0] for (name, _), values in by_class.items()}
     else:
-        tables = {
-            name: pd.DataFrame(
-                values.T, columns=pd.Index(labels.classes(fit, latent), name="class")
-            )
+        cells = scored.probabilities(over == "posterior")
+        columns = {
+            name: _averaged(values, _margin(spec, cells, latent))
             for (name, latent), values in by_class.items()
         }
-        return (
-            tables.popitem()[1]
-            if len(tables) == 1
-            else pd.concat(tables, axis=1, names=["response"])
-        )
-    frame = pd.DataFrame(columns)
-    return frame.iloc[:, 0] if len(columns) == 1 else frame
+    return _side_by_side({name: pd.Series(own, name=name) for name, own in columns.items()}, None)
+
+
+def _read_only_what_is_needed(
+    scored: Scored, owners: list[Measurement], kind: str, over: str | None
+) -> None:
+    spec, named = scored.spec, [response for own in owners for response in own.responses]
+    names = [response.name for response in named]
+    options = SHIFTS if kind == "eta" else (*SHIFTS, "trials")
+    for column, option in spec.option_columns(options, names).items():
+        require(scored.frame, column, f"named by {option}=")
+    if over != "posterior":
+        scored.texts = [rule.predictors for response in named for rule in response.rules]
+        scored.texts += [own.terms.text for own in spec.memberships] if over else []
+        scored.responses = names if scored.responses is None else []
+
+
+def _averaged(values: Array, probabilities: Array) -> Array:
+    """The mean over classes, to which an impossible class adds nothing, even an infinite mean."""
+    total: Array = np.where(probabilities == 0, 0, probabilities * values).sum(axis=0)
+    return total
+
+
+def _class_index(fit: Fit, latent: str) -> pd.Index:
+    return pd.Index(labels.classes(fit, latent), name="class")
+
+
+def _side_by_side(parts: dict[Any, Any], level: str | None) -> pd.DataFrame | pd.Series:
+    return parts.popitem()[1] if len(parts) == 1 else pd.concat(parts, axis=1, names=[level])
 
 
 def _by_class(
     scored: Scored, owners: list[Measurement], kind: str, response: str | None
-) -> dict[tuple[Hashable, str], Array]:
-    """Values (classes, rows) by output and latent variable."""
+) -> _ByClass:
     spec, records = scored.spec, scored.records
-    found: dict[tuple[Hashable, str], Array] = {}
+    found: _ByClass = {}
     for own in owners:
-        values = scored.theta[own.positions]
-        each: list[tuple[str, str, Array | None]]
-        if kind == "mean":
-            means = zip(own.outputs, own.means(values, records).swapaxes(0, 1), strict=True)
-            each = [(o.response, marginals.output_name(spec, o), mean) for o, mean in means]
-        elif kind == "eta":
-            linear = own.linear(values, records).items()
-            each = [
-                (name, f"{name}={level}" if level else name, eta) for (name, level), eta in linear
-            ]
-        else:
-            each = [(name, name, above) for name, above in own.survival(values, records).items()]
         rows = np.flatnonzero(records.in_group(own.group))
-        for name, title, column in each:
+        for name, title, values in _outputs(scored, own, kind):
             if response not in (None, name):
                 continue
-            if column is None:
+            if values is None:
                 raise ModelError(
-                    f"{name!r} has no order, so it has no survival function. Pass response=."
+                    f"{name!r} has no order, so it has no survival function. Choose an ordered "
+                    "response with response=."
                 )
             shape = spec.latents[own.latent], records.rows
             table = found.setdefault((title, own.latent), np.full(shape, np.nan))
-            table[np.ix_(np.array(own.classes), rows)] = np.broadcast_to(
-                column, (own.sets, records.rows)
-            )[:, rows]
+            values = np.broadcast_to(values, (own.sets, records.rows))
+            table[np.ix_(np.array(own.classes), rows)] = values[:, rows]
     return found
 
 
-def _density(
-    scored: Scored, owners: list[Measurement], response: str | None
-) -> dict[tuple[Hashable, str], Array]:
+def _outputs(scored: Scored, own: Measurement, kind: str) -> list[tuple[str, str, Array | None]]:
+    """A component's predictions (sets, rows or 1), each after its response and its title."""
+    values, records = scored.theta[own.positions], scored.records
+    if kind == "mean":
+        means = zip(own.outputs, own.means(values, records).swapaxes(0, 1), strict=True)
+        return [(o.response, marginals.output_name(scored.spec, o), mean) for o, mean in means]
+    if kind == "eta":
+        linear = own.linear(values, records).items()
+        return [(name, f"{name}={level}" if level else name, eta) for (name, level), eta in linear]
+    return [(name, name, above) for name, above in own.survival(values, records).items()]
+
+
+def _density(scored: Scored, owners: list[Measurement], response: str | None) -> _ByClass:
     spec, records = scored.spec, scored.records
-    for name, values in records.values.items():
-        if response not in (None, name) and any(
-            name == r.name for o in owners for r in o.responses
-        ):
-            records = replace(records, values=dict(records.values))
-            records.values[name] = np.full_like(values, np.nan if values.dtype.kind == "f" else -1)
-    found: dict[tuple[Hashable, str], Array] = {}
+    joined = {r.name for own in owners for r in own.responses if response not in (None, r.name)}
+    blanks = {  # a response that is missing is summed out of a joint density
+        name: np.full_like(values, np.nan if values.dtype.kind == "f" else -1)
+        for name, values in records.values.items()
+        if name in joined
+    }
+    records = replace(records, values=records.values | blanks)
+    found: _ByClass = {}
     for latent in dict.fromkeys(own.latent for own in owners):
         mine = [own for own in owners if own.latent == latent]
         model = assemble.model(spec, assemble.Units(records, np.ones(records.rows)), mine)
         cells = np.exp(log_joint(model, scored.theta)).reshape(*spec.shape, -1)
         table = _margin(spec, cells, latent) * spec.latents[latent] / model.cells
-        names = [r.name for own in mine for r in own.responses if response in (None, r.name)]
-        table[:, ~np.any([records.observed(name) for name in names], axis=0)] = np.nan
+        observed = [
+            records.observed(r.name) & records.in_group(own.group)
+            for own in mine
+            for r in own.responses
+            if r.name not in joined
+        ]
+        table[:, ~np.any(observed, axis=0)] = np.nan
         found[response or (latent if len(spec.latents) > 1 else "density"), latent] = table
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +11,17 @@ import pandas as pd
 
 from lcapy.arrays import Array
 from lcapy.design.columns import Reader
-from lcapy.design.components.base import Measurement, draw_codes
+from lcapy.design.components.base import Measurement
 from lcapy.design.components.dependent import Correlated
 from lcapy.design.components.regressed import Predicted, Regressed
 from lcapy.design.frames import as_frame
 from lcapy.design.records import Records
 from lcapy.design.responses import Response
 from lcapy.design.sample import Sample
+from lcapy.design.schema import Schema
 from lcapy.design.spec import Spec
 from lcapy.errors import DataError, ModelError
+from lcapy.families.categorical import draw_levels
 from lcapy.graph import unused_name
 from lcapy.results import labels
 from lcapy.results.prediction import Scored
@@ -27,6 +30,8 @@ from lcapy.results.run import whole
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
 
+DRAWN_OPTIONS = ("event", "upper")  # their columns are drawn along with the response
+_COUNTS = ("poisson", "nbinomial", "binomial", "pointmass")
 _MOST_ROWS = 100_000_000
 
 
@@ -56,47 +61,60 @@ def simulate(fit: Fit, n: int | None = None, *, data: Any = None, seed: int = 0)
     >>> fit.simulate(1000, seed=1).columns.tolist()
     ['A', 'B', 'C', 'D', 'C_']
     """
-    rng = np.random.default_rng(whole("seed", seed, 0, 2**63))
-    spec = fit.spec
+    rng, spec = generator(seed), fit.spec
     if n is not None and data is not None:
         raise ModelError("Give n or data, not both: data has one case for each of its rows.")
     if data is not None:
         frame = as_frame(data)
     elif n is None:
         frame = fitted_cases(spec, fit.design.sample)
-    elif fit.bound is None and not needs_rows(spec):
-        frame = pd.DataFrame(index=pd.RangeIndex(whole("n", n, 1, _MOST_ROWS)))
+    elif needs_rows(spec):
+        frame = _resampled(spec, fit.design.sample, whole("n", n, 1, _MOST_ROWS), rng)
     else:
-        sample = fit.design.sample
-        odds = np.prod([np.ones(len(sample.case_unit)), *_factors(sample)], axis=0)
-        frame = _copies(
-            spec, sample, rng.multinomial(whole("n", n, 1, _MOST_ROWS), odds / odds.sum())
-        )
-        frame = frame[[name for name in frame if name != spec.schema.settings.weights]]
-        if spec.schema.settings.id is None:
-            frame = frame.iloc[rng.permutation(len(frame))].reset_index(drop=True)
-    drawn, classes = draw(spec, fit.theta, frame, rng, keep_missing=n is None and data is None)
+        frame = blank_rows(n)
+    drawn = draw(spec, fit.theta, frame, rng, keep_missing=n is None and data is None)
+    return with_classes(*drawn, fit.class_labels)
+
+
+def generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng(whole("seed", seed, 0, 2**63))
+
+
+def blank_rows(n: int | None) -> pd.DataFrame:
+    return pd.DataFrame(index=pd.RangeIndex(whole("n", n, 1, _MOST_ROWS)))
+
+
+def with_classes(
+    frame: pd.DataFrame, classes: Mapping[str, Array], class_labels: Mapping[str, Sequence[str]]
+) -> pd.DataFrame:
+    """`frame` with a column for each latent variable's class, by label or from 1."""
+    columns = {}
     for latent, codes in classes.items():
+        names = pd.Series(class_labels.get(latent, range(1, codes.max() + 2)))
         if latent:
-            names = pd.Series(labels.classes(fit, latent))
-            own = names.reindex(codes).to_numpy() if (codes < 0).any() else names.to_numpy()[codes]
-            drawn[unused_name(latent, drawn.columns)] = own
-    return drawn
+            columns[unused_name(latent, frame.columns)] = names.reindex(codes).to_numpy()
+    return frame.assign(**columns)
 
 
 def needs_rows(spec: Spec) -> bool:
     """Whether responses can be drawn only for given predictors, groups or persons."""
     schema = spec.schema
     predicted = any(set(terms.variables) - set(schema.responses) for terms in schema.terms.values())
-    columns = [
-        v for r in schema.responses.values() for rule in r.rules for v in rule.columns.values()
-    ]
     structured = schema.groups is not None or schema.settings.id is not None
-    return predicted or structured or any(isinstance(value, str) for value in columns)
+    return predicted or structured or bool(spec.option_columns())
 
 
-def _factors(sample: Sample) -> list[Array]:
-    return [own for own in (sample.case_freq, sample.case_weight) if own is not None]
+def _resampled(spec: Spec, sample: Sample, n: int, rng: np.random.Generator) -> pd.DataFrame:
+    """`n` of the fitted cases, drawn in proportion to their counts and weights."""
+    settings = spec.schema.settings
+    factors = [own for own in (sample.case_freq, sample.case_weight) if own is not None]
+    odds = np.prod([np.ones(len(sample.case_unit)), *factors], axis=0)
+    frame = _copies(spec, sample, rng.multinomial(n, odds / odds.sum()))
+    if settings.weights is not None:
+        frame = frame.drop(columns=settings.weights)
+    if settings.id is None:
+        frame = frame.iloc[rng.permutation(n)].reset_index(drop=True)
+    return frame
 
 
 def fitted_cases(spec: Spec, sample: Sample) -> pd.DataFrame:
@@ -125,51 +143,30 @@ def draw(
     """`frame` with new responses, and each latent variable's class (from 0, or -1) in each row."""
     if not len(frame):
         raise DataError("The data have no rows.")
-    schema, given = spec.schema, frame
-    absent = [name for name in schema.responses if name not in frame]
-    for own in spec.measurements:  # columns that a family fills in
-        if isinstance(own, Regressed):
-            options = own.rule.options
-            absent += [
-                options[key] for key in ("event", "upper") if isinstance(options.get(key), str)
-            ]
-    blank = pd.DataFrame(np.nan, frame.index, [n for n in dict.fromkeys(absent) if n not in frame])
-    frame = pd.concat([frame, blank], axis=1) if blank.shape[1] else frame.copy(deep=False)
+    schema, filled = spec.schema, [*spec.schema.responses, *spec.option_columns(DRAWN_OPTIONS)]
+    names = list(dict.fromkeys([*frame.columns, *filled]))
+    frame = frame.reindex(columns=names)
     with np.errstate(all="ignore"):
         scored = Scored(spec, theta, frame, strict=False)
         if not keep_missing:  # an unseen level of a predictor is an error; old responses are not
-            schema.encode(
-                scored.reader,
-                responses=(),
-                texts=[
-                    t
-                    for t, own in schema.terms.items()
-                    if not set(own.variables) & set(schema.responses)
-                ],
-            )
-        classes = _draw_classes(scored, rng)
-        original = records = scored.records
-        predictors = {name for terms in schema.terms.values() for name in terms.variables}
-        memos: dict[tuple[int, int], dict[str, Array]] = {}
-        columns: dict[str, Any] = {}
-        owners: dict[str, list[Measurement]] = {}
-        for own in spec.measurements:
-            for response in own.responses:
-                owners.setdefault(response.name, []).append(own)
-        for name in (name for name in spec.plan.causal_order if name in owners):
-            wanted = original.observed(name) if keep_missing else np.ones(records.rows, bool)
-            columns |= _draw_response(
-                schema.responses[name], owners[name], theta, records, classes, wanted, rng, memos
-            )
-            if name in predictors:
-                reader = Reader(frame.assign(**columns), schema.settings.na_values)
-                fresh = schema.encode(reader, strict=False, responses=())
-                records = replace(original, designs=fresh.designs)
+            _check_predictors(schema, scored.reader)
+        drawing = _Drawing(scored, rng, keep_missing)
+        for name in spec.plan.causal_order:
+            if name in schema.responses:
+                drawing.add(schema.responses[name])
+    return _replaced(frame, drawing.columns), drawing.classes
+
+
+def _replaced(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
     new = pd.DataFrame(columns, frame.index)
-    order = [*given.columns, *(name for name in new if name not in given)]
-    return pd.concat([frame.drop(columns=list(columns)), new], axis=1)[
-        list(dict.fromkeys(order))
-    ], classes
+    return pd.concat([frame.drop(columns=list(columns)), new], axis=1)[frame.columns]
+
+
+def _check_predictors(schema: Schema, reader: Reader) -> None:
+    for terms in schema.terms.values():
+        for name, levels in terms.variables.items():
+            if levels is not None and name not in schema.responses:
+                reader(name, "a predictor", labels=True).coded(levels)
 
 
 def _draw_classes(scored: Scored, rng: np.random.Generator) -> dict[str, Array]:
@@ -177,52 +174,78 @@ def _draw_classes(scored: Scored, rng: np.random.Generator) -> dict[str, Array]:
     prior = scored.probabilities(posterior=False).reshape(-1, scored.records.rows)
     by_unit = np.empty((len(prior), len(units.weights)))
     by_unit[:, unit] = prior
-    cells = np.unravel_index(draw_codes(rng, by_unit, by_unit.shape[1])[unit], spec.shape)
+    cells = np.unravel_index(draw_levels(rng, by_unit)[unit], spec.shape)
     return {
         name: np.where(np.isnan(prior[0]), -1, own)
         for name, own in zip(spec.latents, cells, strict=True)
     }
 
 
-def _draw_response(
-    response: Response,
-    owners: list[Measurement],
-    theta: Array,
-    records: Records,
-    classes: dict[str, Array],
-    wanted: Array,
-    rng: np.random.Generator,
-    memos: dict[tuple[int, int], dict[str, Array]],
-) -> dict[str, Any]:
-    """The response's column, and any other that its family draws, such as an event indicator."""
-    found = {response.name: np.full(records.rows, np.nan)}
-    for own in owners:
-        possible = records.in_group(own.group)
-        if isinstance(own, Predicted) and not isinstance(own, Correlated) and own.sides:
-            possible = possible & np.isfinite(own.predictors(theta[own.positions[0]], records)[0])
-            for side in own.sides[1:]:
-                possible &= np.isfinite(records.design(side.terms.text)).all(axis=0)
-        for number, positions in zip(own.classes, own.positions, strict=True):
-            rows = np.flatnonzero(possible & (classes[own.latent] == number))
-            if not len(rows):
-                continue
-            some = records.take(rows) if isinstance(own, Predicted) else Records(len(rows))
-            memo = memos.setdefault((own.start, number), {})
-            for key, values in own.draw(rng, theta[positions], some, response.name, memo).items():
-                column = response.name if key == "y" else getattr(own, "rule").options[key]  # noqa: B009
-                if isinstance(column, str):
+class _Drawing:
+    """Draws responses one by one, each given those before it."""
+
+    def __init__(self, scored: Scored, rng: np.random.Generator, keep_missing: bool) -> None:
+        self.scored, self.rng, self.keep_missing = scored, rng, keep_missing
+        self.classes = _draw_classes(scored, rng)
+        self.records = scored.records
+        self.columns: dict[str, Any] = {}
+        self.memos: dict[tuple[int, int], dict[str, Array]] = {}
+        self.owners: dict[str, list[Measurement]] = {}
+        for own in scored.spec.measurements:
+            for response in own.responses:
+                self.owners.setdefault(response.name, []).append(own)
+
+    def add(self, response: Response) -> None:
+        """Draw its column, and any other that its family fills in, such as an event indicator."""
+        name, records = response.name, self.records
+        wanted = records.observed(name) if self.keep_missing else np.ones(records.rows, bool)
+        found = {name: np.full(records.rows, np.nan)}
+        for own in self.owners[name]:
+            possible = self._possible(own)
+            for number, values in zip(own.classes, self.scored.theta[own.positions], strict=True):
+                rows = np.flatnonzero(possible & (self.classes[own.latent] == number))
+                for column, drawn in self._draw(own, number, values, rows, name).items():
                     if column not in found:
                         found[column] = records.columns[column].copy()
-                    found[column][rows[wanted[rows]]] = values[wanted[rows]]
-    return {**found, response.name: _decoded(response, found[response.name])}
+                    found[column][rows[wanted[rows]]] = drawn[wanted[rows]]
+        self.columns |= {**found, name: _decoded(response, found[name])}
+        self._update_designs(name)
+
+    def _possible(self, own: Measurement) -> Array:
+        """The rows that have the predictors of a component's draw."""
+        possible = self.records.in_group(own.group)
+        # Correlated errors are drawn for every row, since one response may predict another.
+        if isinstance(own, Predicted) and not isinstance(own, Correlated):
+            eta = own.predictors(self.scored.theta[own.positions[0]], self.records)
+            for linear in eta[: len(own.sides)]:
+                possible = possible & np.isfinite(linear)
+        return possible
+
+    def _draw(
+        self, own: Measurement, number: int, values: Array, rows: Array, name: str
+    ) -> dict[str, Array]:
+        """One class's draws, by column."""
+        if not len(rows):
+            return {}
+        records = self.records.take(rows) if isinstance(own, Predicted) else Records(len(rows))
+        memo = self.memos.setdefault((own.start, number), {})
+        drawn = own.draw(self.rng, values, records, name, memo)
+        columns = {"y": name, **(own.rule.columns if isinstance(own, Regressed) else {})}
+        return {column: drawn[key] for key in drawn if isinstance(column := columns[key], str)}
+
+    def _update_designs(self, name: str) -> None:
+        schema = self.scored.spec.schema
+        texts = [text for text, terms in schema.terms.items() if name in terms.variables]
+        if texts:
+            reader = Reader(_replaced(self.scored.frame, self.columns), schema.settings.na_values)
+            fresh = {text: schema.design(text, reader, slice(None), False) for text in texts}
+            self.records = replace(self.records, designs=self.records.designs | fresh)
 
 
 def _decoded(response: Response, values: Array) -> Any:
     complete = not np.isnan(values).any()
     if response.levels is None:
-        counts = all(
-            f.name in ("poisson", "nbinomial", "binomial", "pointmass") for f in response.families
-        )
+        counts = all(family.name in _COUNTS for family in response.families)
         return values.astype(np.int64) if counts and complete and not (values % 1).any() else values
     codes = np.nan_to_num(values, nan=-1).astype(int)
     levels = [labels.natural(level) for level in response.levels]

@@ -148,9 +148,3 @@ def outputs_of(response: Response, family_name: str, is_probability: bool) -> li
         return [Output(response.name, level, True) for level in response.labels]
     level = response.labels[1] if family_name == "bernoulli" else ""
     return [Output(response.name, level, is_probability)]
-
-
-def draw_codes(rng: np.random.Generator, probabilities: Array, rows: int) -> Array:
-    """One index for each row, from probabilities (levels, rows or 1)."""
-    codes: Array = (rng.random(rows) > np.cumsum(probabilities, axis=0)[:-1]).sum(axis=0)
-    return codes

@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from lcapy.arrays import Array
-from lcapy.design.components.base import Label, Measurement, Output, draw_codes, outputs_of
+from lcapy.design.components.base import Label, Measurement, Output, outputs_of
 from lcapy.design.records import Records
 from lcapy.families import Family
+from lcapy.families.categorical import draw_levels
 from lcapy.families.links import binary_link
 
 
@@ -75,4 +76,4 @@ class Item(Measurement):
     def draw(
         self, rng: np.random.Generator, values: Array, records: Records, name: str, memo: dict
     ) -> dict[str, Array]:
-        return {"y": draw_codes(rng, values[:, None], records.rows)}
+        return {"y": draw_levels(rng, np.broadcast_to(values[:, None], (self.size, records.rows)))}
