@@ -151,3 +151,11 @@ def ink(background: Sequence[float]) -> str:
     """Black or white, whichever reads on this colour."""
     red, green, blue = background[:3]
     return "black" if 0.299 * red + 0.587 * green + 0.114 * blue > 0.55 else "white"
+
+
+def share_y(cells: Sequence[Axes]) -> None:
+    """Give panels one scale, which covers them all."""
+    limits = [limit for cell in cells for limit in cell.get_ylim()]
+    for cell in cells[1:]:
+        cell.sharey(cells[0])
+    cells[0].set_ylim(min(limits), max(limits))

@@ -24,7 +24,8 @@ def plot_criteria(
     Parameters
     ----------
     frame : DataFrame
-        Indexed by class count, or by (structure, class count). NaN leaves a gap.
+        Indexed by class count, or by (structure, class count). NaN leaves a gap. A row with a
+        `problem` is crossed out, and gets no ring.
     ax : Axes, optional
         Where to draw. The default is a new figure.
     criteria : str or list of str, optional
@@ -47,9 +48,11 @@ def plot_criteria(
     values = frame[names].astype(float)
     if values.isna().all(axis=None):
         raise ModelError("There is no criterion to draw: no model was fitted, or none was named.")
+    flawed = frame["problem"] != "" if "problem" in frame else pd.Series(False, frame.index)
+    sound = values.mask(flawed, axis=0)
     if not structured:
         ax = canvas.panels(ax, (6.5, 3.8))[0][0]
-        _lines(ax, values, _lows(values))
+        _lines(ax, values, sound, _lows(sound))
         ax.set_ylabel(names[0] if len(names) == 1 else "Criterion (lower is better)")
         canvas.legend(ax, ax.lines[: len(names)], names)
         return ax
@@ -57,8 +60,8 @@ def plot_criteria(
     size = 1 + 4 * len(names) + canvas.legend_size(structures)[0], 3.8
     row = canvas.panels(ax, size, [1] * len(names))[0]
     for panel, name in zip(row, names, strict=True):
-        wide = values[name].unstack(0)[structures]
-        _lines(panel, wide, sorted(_lows(wide), key=lambda low: wide.at[low[1], low[0]])[:1])
+        wide, able = (own[name].unstack(0)[structures] for own in (values, sound))
+        _lines(panel, wide, able, sorted(_lows(able), key=lambda low: able[low[0]].min())[:1])
         panel.set_ylabel(name)
     canvas.legend(row[-1], row[-1].lines[: len(structures)], structures)
     return row[0]
@@ -69,10 +72,15 @@ def _lows(values: pd.DataFrame) -> list[tuple[Hashable, Hashable]]:
     return list(values.dropna(axis=1, how="all").idxmin().items())
 
 
-def _lines(ax: Axes, values: pd.DataFrame, ringed: Sequence[tuple[Hashable, Hashable]]) -> None:
+def _lines(
+    ax: Axes, values: pd.DataFrame, sound: pd.DataFrame, ringed: Sequence[tuple[Hashable, Hashable]]
+) -> None:
     values = values.sort_index()
     for number, name in enumerate(values):
         ax.plot(values.index, values[name], label=canvas.text(name), **canvas.point_style(number))
+        crossed = values[name].mask(sound[name].notna()).dropna()
+        if len(crossed):
+            ax.scatter(crossed.index, crossed, 110, canvas.GREY, marker="x", linewidth=1, zorder=3)
     for name, count in ringed:
         colour = canvas.line_style(list(values).index(name))["color"]
         ax.scatter(count, values.at[count, name], 170, facecolor="none", edgecolor=colour)

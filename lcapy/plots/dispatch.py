@@ -20,7 +20,8 @@ _MODULE_OF = {
     "stacked": "stacked",
     "predictions": "distributions",
     "density": "distributions",
-    "membership": "membership",
+    "membership": "curves",
+    "curves": "curves",
     "transitions": "matrices",
     "residuals": "matrices",
     "maxima": "maxima",
@@ -44,6 +45,8 @@ def plot(fit: Fit, kind: str = "profile", ax: Axes | None = None, **options: Any
         - "density": the fitted mixture over a histogram (`response`, `group`, `bins`).
         - "membership": class probabilities against a predictor (`x`, `values`, `at`, `group`,
           `latent`, `level`).
+        - "curves": class means against a predictor, such as time (`x`, `response`, `values`,
+          `at`, `group`, `level`).
         - "transitions": the probabilities of moving between classes (`at`, `group`).
         - "residuals": the association that is left in each pair of responses.
         - "maxima": the local maxima, and how many starts reached each.
@@ -67,7 +70,7 @@ def plot(fit: Fit, kind: str = "profile", ax: Axes | None = None, **options: Any
     >>> from matplotlib.figure import Figure
     >>> fit = lc.fit("A + B + C + D ~ 1 | C(2)", lc.datasets.load("values"))
     >>> fit.plot("profile", Figure().subplots()).get_ylabel()
-    'Probability'
+    'Probability of "2"'
     """
     module = import_module(f"lcapy.plots.{_MODULE_OF[choice('kind', kind, tuple(_MODULE_OF))]}")
     draw = getattr(module, f"plot_{kind}")

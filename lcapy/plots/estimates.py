@@ -42,3 +42,10 @@ def _intervals(ax: Axes, x: Array, frame: pd.DataFrame, colour: object) -> None:
     low, high = frame["ci_low"].to_numpy(float), frame["ci_high"].to_numpy(float)
     known = np.isfinite(low) & np.isfinite(high)
     ax.vlines(x[known], low[known], high[known], color=colour, linewidth=1.1, alpha=0.75)
+
+
+def band(ax: Axes, x: Array, frame: pd.DataFrame, number: int) -> Artist:
+    style = canvas.point_style(number)
+    low, high = frame["ci_low"].to_numpy(float), frame["ci_high"].to_numpy(float)
+    ax.fill_between(x, low, high, color=style["color"], alpha=0.18, linewidth=0)
+    return ax.plot(x, frame["estimate"].to_numpy(float), markevery=-(-len(x) // 11), **style)[0]
