@@ -7,13 +7,20 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 import lcapy as lc
 
+_READ_OPTIONS = ("sep", "decimal", "thousands", "encoding", "sheet_name", "skiprows")
 
-def main(arguments: Sequence[str] | None = None) -> int:
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="python -m lcapy", description="Fit a latent class model."
+        prog="python -m lcapy",
+        description="Fit a latent class model. The options are those of lcapy.fit and lcapy.read.",
+        argument_default=argparse.SUPPRESS,
     )
     parser.add_argument("formula", help='such as "A + B + C + D ~ 1 | C(2)"')
     parser.add_argument("data", help=f"a data file, or one of: {', '.join(lc.datasets.names())}")
@@ -25,18 +32,35 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.add_argument(f"--{name}", type=int)
     parser.add_argument("--constraints", nargs="+", metavar="EQUATION")
     parser.add_argument("--na-values", nargs="+", metavar="CODE")
-    options = {k: v for k, v in vars(parser.parse_args(arguments)).items() if v is not None}
+    reading = parser.add_argument_group("reading a file")
+    for name in _READ_OPTIONS:
+        reading.add_argument(f"--{name.replace('_', '-')}", type=int if name == "skiprows" else str)
+    return parser
+
+
+def _data(source: str, options: dict[str, Any]) -> pd.DataFrame:
+    if Path(source).suffix or (Path(source).is_file() and source not in lc.datasets.names()):
+        return lc.read(source, **options)
+    if options:
+        raise lc.DataError(f"--{next(iter(options))} applies to a file, and {source!r} is not one.")
+    return lc.datasets.load(source)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
     formula, source = options.pop("formula"), options.pop("data")
     try:
-        is_file = Path(source).is_file() or Path(source).suffix
-        data = lc.read(source) if is_file else lc.datasets.load(source)
+        data = _data(source, {name: options.pop(name) for name in _READ_OPTIONS if name in options})
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", lc.LcapyWarning)  # the summary shows them
             fit = lc.fit(formula, data, **options)
-        print(fit.summary(), fit.lcprob(), fit.lcmean(), fit.lcgof(), sep="\n\n")
+        by_class = [fit.lcprob(), fit.lcmean()] if fit.graph.latents else []
+        print(fit.summary(), *by_class, fit.lcgof(), sep="\n\n")
     except lc.LcapyError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 130
     return 0
 
 

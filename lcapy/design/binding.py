@@ -52,11 +52,16 @@ class Design:
         return {key: value for key, value in vars(self).items() if key != "problem"}
 
 
-def bind(graph: ModelGraph, frame: pd.DataFrame, settings: Settings) -> Design:
-    """Check and encode `frame`, a private frame from `frames.as_frame`, for the model."""
+def bind(
+    graph: ModelGraph, frame: pd.DataFrame, settings: Settings, measured: bool = False
+) -> Design:
+    """Check and encode `frame`, a private frame from `frames.as_frame`, for the model.
+
+    With `measured`, an earlier step measured the classes, so a row needs no response.
+    """
     if not len(frame):
         raise DataError("The data have no rows.")
-    plan = resolve(graph, frame)
+    plan = resolve(graph, frame, measured)
     if settings.group in plan.rules:
         raise ModelError(f"{settings.group!r} cannot be both the group and a response.")
     with np.errstate(all="ignore"):
@@ -121,14 +126,21 @@ def _collinear(spec: Spec) -> list[Diagnostic]:
         for subject, terms in named:
             for term in terms:
                 omitted.setdefault(term, []).append(subject)
-    return [
-        Diagnostic(
-            "collinear",
-            f"The term {term} was omitted from the equation for {listing(dict.fromkeys(subjects))}"
-            ": it is constant, or earlier terms determine it. Remove it, or one of those.",
-        )
-        for term, subjects in omitted.items()
-    ]
+    alike: dict[str, list[str]] = {}
+    for term, subjects in omitted.items():
+        alike.setdefault(f"the equation for {listing(dict.fromkeys(subjects))}", []).append(term)
+    for learnt in spec.schema.terms.values():
+        for name, levels in learnt.variables.items():
+            if levels is not None and len(levels) == 1:  # it has no dummy to omit
+                alike.setdefault(f"the right-hand side {learnt.text}", []).append(name)
+    if not alike:
+        return []
+    places = "; ".join(f"{listing(terms, 12)} from {place}" for place, terms in alike.items())
+    message = (
+        f"Terms that are constant, or that earlier terms determine, were omitted: {places}. "
+        "Remove them, or one of the terms that they repeat."
+    )
+    return [Diagnostic("collinear", message)]
 
 
 def _direct_effects(spec: Spec) -> list[Diagnostic]:
@@ -148,10 +160,9 @@ def _direct_effects(spec: Spec) -> list[Diagnostic]:
                 items = " + ".join(names) if len(names) < 7 else f"{names[0]} + ... + {names[-1]}"
                 message = (
                     f"{text} predicts the responses themselves, within each class. To predict "
-                    "class "
-                    f'membership, as poLCA does, write "{items} ~ 1 | '
-                    f"{latent.name}({latent.classes}); "
-                    f'{latent.name} ~ {text}". Add "{latent.name} ~ 1" if this is what you meant.'
+                    f'class membership, as poLCA does, write "{items} ~ 1 | {latent.name}'
+                    f'({latent.classes}); {latent.name} ~ {text}". Add "{latent.name} ~ 1" if '
+                    "this is what you meant."
                 )
                 found.append(Diagnostic("direct_effects", message))
     return found

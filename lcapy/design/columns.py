@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ Level = str | float | bool
 MissingCodes = Sequence[Any] | Mapping[str, Sequence[Any]]
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
+_LARGEST = 1e100  # its square must not overflow; Stata stores missing values as 9e307
 _NUMBER_LIKE = re.compile(r"[^\w]*\d[\d.,'/:\s-]*[^\w]*")
 
 
@@ -111,8 +113,20 @@ class Reader:
 
     def __init__(self, frame: pd.DataFrame, na_values: MissingCodes = ()) -> None:
         self.frame, self.na_values = frame, na_values
-        self.findings: list[Diagnostic] = []
         self.columns: dict[str, Column] = {}
+        self.text: set[str] = set()  # the columns of labels that are not declared Categoricals
+        self._merged: dict[str, list[str]] = {}
+
+    @property
+    def findings(self) -> list[Diagnostic]:
+        if not self._merged:
+            return []
+        places = [f"{how} in {listing(names, 40)}" for how, names in self._merged.items()]
+        message = (
+            f"Labels that differ only in case or outer spaces were merged: {'; '.join(places)}. "
+            "Correct the spellings, or to keep case, make the column a Categorical."
+        )
+        return [Diagnostic("labels_merged", message)]
 
     def __call__(self, name: str, role: str, labels: bool = False) -> Column:
         """The column. With `labels`, numbers and words may be mixed in it."""
@@ -133,7 +147,7 @@ class Reader:
             return replace(found, numeric=False, ordered=bool(dtype.ordered) or found.numeric)
         if dtype.kind in "mMc":
             raise DataError(
-                f"Column {name!r} holds {dtype} values such as {source.dropna().head(1).tolist()}. "
+                f"Column {name!r} holds {dtype} values such as {listing(source.dropna().head(1))}. "
                 "Convert it to real numbers first, such as days since a reference date."
             )
         if dtype.kind not in "iuf":
@@ -174,6 +188,8 @@ class Reader:
                     "nor labels. Convert it first."
                 )
         parsed = [None if value in absent else value for value in parsed]
+        if not declared:
+            parsed = _without_other_cases(parsed, absent)
         words = [value for value in parsed if isinstance(value, str)]
         if not labels:
             _refuse_broken_numbers(name, words, sum(isinstance(v, float) for v in parsed))
@@ -185,6 +201,7 @@ class Reader:
         counts = np.bincount(indices + np.intp(1), minlength=len(raw) + 1)[1:]
         if words and not declared:
             parsed = _merge_case(parsed, counts)
+            self.text.add(name)
         self._note_merged(name, raw, parsed, counts)
         levels = list(dict.fromkeys(value for value in parsed if value is not None))
         if not declared:
@@ -199,13 +216,10 @@ class Reader:
         for original, value, count in zip(raw, parsed, counts, strict=True):
             if isinstance(value, str) and count:
                 spellings.setdefault(value, []).append(repr(original))
-        merged = [f"{' and '.join(sorted(s))} as {v!r}" for v, s in spellings.items() if len(s) > 1]
-        if merged:
-            message = (
-                f"In column {name!r}, labels that differ only in case or outer spaces were merged: "
-                f"{listing(sorted(merged))}. To keep case, make the column a Categorical."
-            )
-            self.findings.append(Diagnostic("labels_merged", message))
+        for value, own in sorted(spellings.items()):
+            if len(own) > 1:
+                how = f"{' and '.join(sorted(own))} as {value!r}"
+                self._merged.setdefault(how, []).append(repr(name))
 
 
 def _parse(value: Any) -> Any:
@@ -227,6 +241,13 @@ def _natural_order(level: Level) -> Any:
     return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], level
 
 
+def _without_other_cases(values: list[Any], absent: set[Any]) -> list[Any]:
+    """Labels that would be merged with a missing code are missing too."""
+    codes = {code.casefold() for code in absent if isinstance(code, str)}
+    kept = [None if isinstance(v, str) and v.casefold() in codes else v for v in values]
+    return kept if any(value is not None for value in kept) else values
+
+
 def _merge_case(labels: list[Any], counts: Array) -> list[Any]:
     """Give labels that differ only in case their commonest spelling, unless one label is left."""
     totals: dict[str, int] = {}
@@ -240,25 +261,27 @@ def _merge_case(labels: list[Any], counts: Array) -> list[Any]:
 def _refuse_broken_numbers(name: str, words: list[str], numbers_seen: int) -> None:
     """Numbers with a stray word or a local format among them must not turn into categories."""
     many = len(words) + numbers_seen > 10
-    formatted = [word for word in words if _NUMBER_LIKE.fullmatch(word)]
+    unit = os.path.commonprefix([word[::-1] for word in words])[::-1].lstrip("0123456789.,")
+    formatted = [word for word in words if _NUMBER_LIKE.fullmatch(word.removesuffix(unit))]
     broken = [word for word in formatted if re.search(r"\d,\d+$", word) and "-" not in word[1:]]
     if many and 2 * (len(formatted) + numbers_seen) > len(words) + numbers_seen:
         broken = words
-    elif numbers_seen > 1 and numbers_seen >= len(words):
+    elif numbers_seen > 1:
         broken += [word for word in words if not re.search(r"\d", word)]
     if broken:
         raise DataError(
             f"Column {name!r} looks numeric, but {listing(map(repr, broken), 3)} cannot be read as "
-            "a number without guessing. List missing codes in na_values=, convert the column "
-            '(lc.read takes decimal=","), or make it a Categorical if these are labels.'
+            "a number without guessing. List missing codes in na_values=, drop any row of units or "
+            'totals, convert the column (lc.read takes decimal="," and thousands=), or make it a '
+            "Categorical if these are labels."
         )
 
 
 def _from_floats(name: str, values: Array) -> Column:
-    if np.isinf(values).any():
+    if (huge := np.abs(values) > _LARGEST).any():
         raise DataError(
-            f"Column {name!r} holds {values[np.isinf(values)][0]} in "
-            f"{np.isinf(values).sum():,} row(s). Make those values finite or missing."
+            f"Column {name!r} holds {values[huge][0]:g} in {huge.sum():,} row(s), which is too "
+            "large to fit. Correct those values, or list them in na_values=."
         )
     if len(pd.unique(values[:500])) > limits.LEVELS + 1:
         return Column(name, values)
@@ -274,6 +297,7 @@ def _factorized(name: str, values: Array) -> Column:
 def missing_codes(na_values: Any, frame: pd.DataFrame) -> MissingCodes:
     """`na_values` as a tuple of codes, or a mapping from columns to such tuples."""
     if isinstance(na_values, Mapping):
+        na_values = {str(name): codes for name, codes in na_values.items()}
         for name in na_values:
             if name not in frame.columns:
                 raise DataError(
@@ -287,42 +311,3 @@ def missing_codes(na_values: Any, frame: pd.DataFrame) -> MissingCodes:
     if not all(code is None or isinstance(code, str | float | bool) for code in parsed):
         raise DataError(f"na_values must list numbers or labels, not {na_values!r}.")
     return parsed
-
-
-_CODES = [7, 8, 9, 66, 77, 88, 96, 97, 98, 99, 666, 777, 888, *range(995, 1000), 7777, 8888]
-_CODES += [*range(9995, 10_000), 99_998, 99_999, 999_998, 999_999, 9_999_999, 99_999_999]
-_SENTINELS = np.array([*_CODES, *(-code for code in _CODES), *range(-6, 0)], float)
-
-
-def suspicious_codes(column: Column, scale: bool) -> list[Diagnostic]:
-    """Usual missing-value codes that stand far from all other values.
-
-    Single digits count only for a `scale` of categories, since a count may well reach them.
-    """
-    if not column.numeric:
-        return []
-    values = column.values if column.levels is None else np.array(column.levels, float)
-    extremes = {np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)}
-    if extremes.isdisjoint(_SENTINELS.tolist()):
-        return []
-    distinct = np.unique(values[~np.isnan(values)])
-    usual = distinct[~np.isin(distinct, _SENTINELS)]
-    if len(usual) < 2:
-        return []
-    low, high = usual[0], usual[-1]
-    for value in distinct[distinct > high]:  # a scale may run on through 7, 8 and 9
-        high = value if value - high <= 1 else high
-    for value in distinct[distinct < low][::-1]:
-        low = value if low - value <= 1 else low
-    gap = np.maximum(low - distinct, distinct - high)
-    far = (gap >= max(high - low, 3)) & (scale | (np.abs(distinct) > 9))
-    negative = (distinct < 0) & (gap > 1) & (low >= 0) & ~np.isin(-distinct, distinct[distinct < 9])
-    suspects = distinct[far | negative]
-    if not len(suspects):
-        return []
-    codes = listing(suspects.tolist())
-    message = (
-        f"Column {column.name!r} has {codes}, far from its other values ({low:g} to {high:g}), and "
-        f"this was fitted as a real value. If it means missing, pass na_values=[{codes}]."
-    )
-    return [Diagnostic("suspicious_code", message)]

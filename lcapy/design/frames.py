@@ -16,11 +16,12 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         frame = data.copy(deep=not _COPY_ON_WRITE)
     elif type(data).__module__.startswith("polars") and hasattr(data, "get_columns"):
-        frame = pd.DataFrame({series.name: _from_polars(series) for series in data.get_columns()})
+        columns = {series.name: _from_polars(series) for series in data.get_columns()}
+        frame = pd.DataFrame(columns, copy=False)
     else:
         raise DataError(
             f"The data must be a pandas or polars DataFrame, not {type(data).__name__}. "
-            "Use lc.read(path) for a file, or lc.datasets.load(name) for bundled data."
+            "Convert it, or use lc.read(path) for a file or lc.datasets.load(name)."
         )
     if not all(isinstance(name, str) for name in frame.columns):
         frame.columns = [str(name) for name in frame.columns]
@@ -30,12 +31,24 @@ def as_frame(data: Any) -> pd.DataFrame:
 def _from_polars(series: Any) -> Any:
     if type(series.dtype).__name__ == "Enum":
         return pd.Categorical(series.to_list(), series.dtype.categories.to_list(), ordered=True)
-    return series.to_numpy() if not series.dtype.is_nested() else series.to_list()
+    if series.dtype.is_nested() or "128" in str(series.dtype) or _would_round(series):
+        return pd.Series(series.to_list(), dtype=object)
+    return series.to_numpy()
+
+
+def _would_round(series: Any) -> bool:
+    """Whole numbers with nulls become floats, which would merge long identifiers."""
+    return bool(series.dtype.is_integer() and series.null_count() and (series.max() or 0) > 2**53)
+
+
+def require_name(name: object, role: str) -> None:
+    if not isinstance(name, str):
+        given = repr(name) if isinstance(name, int | float) else type(name).__name__
+        raise DataError(f"Give the name of a column for {role}, as text, not {given}.")
 
 
 def require(frame: pd.DataFrame, name: object, role: str) -> None:
-    if not isinstance(name, str):
-        raise DataError(f"{role.capitalize()} must be the name of a column, not {_kind(name)}.")
+    require_name(name, role)
     if name not in frame.columns:
         raise DataError(f"The data have no column {name!r} ({role}).{suggest(name, frame.columns)}")
 
@@ -48,7 +61,3 @@ def series(frame: pd.DataFrame, name: str, role: str) -> pd.Series:
             f"The data have {found.shape[1]} columns named {name!r}. Rename or drop one."
         )
     return found
-
-
-def _kind(value: object) -> str:
-    return repr(value) if isinstance(value, int | float) else f"a {type(value).__name__}"

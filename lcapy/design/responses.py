@@ -9,14 +9,14 @@ import numpy as np
 
 from lcapy import limits
 from lcapy.arrays import Array
-from lcapy.design.columns import Column, Level, label, suspicious_codes
+from lcapy.design.columns import Column, Level, label
 from lcapy.design.plan import SHIFTS, Plan, Rule
-from lcapy.errors import DataError, Diagnostic, ModelError, listing
+from lcapy.errors import DataError, ModelError, listing
 from lcapy.families import Family, canonical, make_family
 
 WITH_LEVELS = ("bernoulli", "categorical", "ordinal")
 _NOT_THE_FAMILYS = ("family", "equal", "levels", "base", *SHIFTS)
-_MOST_SCALE_POINTS = 10
+MOST_SCALE_POINTS = 10
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,7 @@ def stated_family(rule: Rule) -> str | None:
     return None if word is None else canonical(word)[0]
 
 
-def describe(
-    plan: Plan, columns: Mapping[str, Column]
-) -> tuple[dict[str, Response], list[Diagnostic]]:
+def describe(plan: Plan, columns: Mapping[str, Column]) -> dict[str, Response]:
     """The responses, given the values of each in the rows where it is fitted."""
     scales: dict[int, list[Column]] = {}
     for name, column in columns.items():
@@ -62,7 +60,7 @@ def describe(
         if unstated and column.numeric and len(column.levels or "many") > 2:
             scales.setdefault(plan.first_equation[name], []).append(column)
     verdicts = {at: all(map(_is_scale, own)) for at, own in scales.items()}
-    responses, findings = {}, []
+    responses = {}
     for name, column in columns.items():
         rules = plan.rules[name]
         scale = verdicts.get(plan.first_equation[name], False)
@@ -75,15 +73,12 @@ def describe(
         if all(family.name == "pointmass" for family in families):
             raise ModelError(f"{name!r} is a pointmass in every class. Give some class a family.")
         responses[name] = Response(name, plan.latent_of[name], levels, rules, families)
-        few = column.levels is not None and len(column.levels) <= _MOST_SCALE_POINTS
-        counted = families[-1].name in ("poisson", "nbinomial", "binomial")
-        findings += suspicious_codes(column, scale=few and not counted)
-    return responses, findings
+    return responses
 
 
 def _is_scale(column: Column) -> bool:
     levels = column.levels
-    if levels is None or len(levels) > _MOST_SCALE_POINTS:
+    if levels is None or len(levels) > MOST_SCALE_POINTS:
         return False
     return all(float(level) % 1 == 0 for level in levels)
 

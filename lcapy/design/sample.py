@@ -9,8 +9,8 @@ import pandas as pd
 
 from lcapy import limits
 from lcapy.arrays import Array
-from lcapy.design import patterns, terms, weighting
-from lcapy.design.columns import Level, Reader, suspicious_codes
+from lcapy.design import patterns, suspects, terms, weighting
+from lcapy.design.columns import Level, Reader
 from lcapy.design.plan import Plan
 from lcapy.design.records import Records
 from lcapy.design.responses import describe
@@ -78,19 +78,19 @@ def gather(
     if settings.id is not None:
         person, ids = weighting.identifiers(frame, settings.id, "id")
     chosen = select(plan, reader, settings, freq, weights, person)
-    responses, findings = describe(plan, chosen.responses)
-    chosen.responses.clear()
+    fitted = chosen.responses
+    responses = describe(plan, fitted)
     rows = np.flatnonzero(chosen.weighted)
     subset = slice(None) if len(rows) == len(frame) else rows
     texts = [prior.predictors for prior in plan.priors]
     texts += [rule.predictors for response in responses.values() for rule in response.rules]
-    learnt, checked = {}, set(responses)
+    learnt = {}
     for text in dict.fromkeys(texts):
         columns = {n: c.take(subset) for n, c in terms.variables_in(text, reader).items()}
         learnt[text] = terms.learn(text, columns, None if freq is None else freq[subset])
-        for name in sorted(set(columns) - checked):
-            findings += suspicious_codes(columns[name], scale=False)
-            checked.add(name)
+        fitted.update({name: own for name, own in columns.items() if name not in fitted})
+    findings = suspects.examine(reader, responses, fitted, freq)
+    fitted.clear()
     schema = Schema(settings, responses, learnt, _groups(reader, settings, subset))
     records = schema.encode(reader, subset)
     findings = [*reader.findings, *chosen.findings, *findings]
@@ -155,7 +155,10 @@ def _groups(reader: Reader, settings: Settings, rows: Array | slice) -> tuple[Le
         return None
     levels = reader.columns[settings.group].take(rows).levels
     if levels is None or len(levels) > limits.GROUPS:
-        raise ModelError(f"group={settings.group!r} has more than {limits.GROUPS} values.")
+        raise ModelError(
+            f"group={settings.group!r} has more than {limits.GROUPS} values. Merge some, or use "
+            "cluster= for sampling units and id= for persons."
+        )
     if len(levels) < 2:
         raise DataError(f"group={settings.group!r} has one value, so there are no groups.")
     return levels

@@ -73,6 +73,7 @@ def select(
         raise DataError(f"No rows are left to fit: {'; '.join(reasons)}.")
     found = Selection(used, used if weights is None else used & (weights > 0), outside)
     informed, lacking = _add_responses(found, plan, reader)
+    informed |= plan.measured  # an earlier step's items inform every row
     partial = []
     for name, rows in lacking.items():
         drop(rows & ~informed, f"lack {name!r} (needed by their responses)")

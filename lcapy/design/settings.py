@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from lcapy.design import frames
 from lcapy.design.columns import MissingCodes
 from lcapy.errors import ModelError, suggest
 
@@ -25,6 +26,11 @@ class Settings:
     constraints: tuple[str, ...] = ()
     missing: str = "available"
     na_values: MissingCodes = ()
+
+    def __post_init__(self) -> None:
+        for option in ("freq", "weights", "cluster", "strata", "subpop", "group", "id"):
+            if (name := getattr(self, option)) is not None:
+                frames.require_name(name, f"{option}=")
 
     @property
     def complex_sample(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 import math
 import re
 import warnings
@@ -16,14 +17,18 @@ import pandas as pd
 from lcapy import limits
 from lcapy.arrays import Array
 from lcapy.design.columns import Column, Level, Reader, label
+from lcapy.design.term_checks import check_columns, check_expansion
 from lcapy.errors import DataError, LcapyError, ModelError, listing
 from lcapy.syntax.rhs import names_in, split_terms
+from lcapy.syntax.scanner import STRING
 
 INTERCEPT = "1"
 _FUNCTIONS = {"sqrt": np.sqrt, "abs": np.abs, "log1p": np.log1p}
-_CONSTANTS = {"np", "contr", "True", "False", "None", "Treatment", "Sum", "Helmert", "Diff", "Poly"}
-_ALIAS = "_call_"
+CONSTANTS = {"np", "contr", "True", "False", "None", "Treatment", "Sum", "Helmert", "Diff", "Poly"}
+ALIAS = "_call_"
 _MOST_EXPANDED_ROWS = 5_000_000
+_TRIAL_ROWS = 2 * limits.PREDICTOR_COLUMNS
+_ROW_WISE = {"C", "I", "Q", "log", "exp", "center", "scale", "poly", "bs", *_FUNCTIONS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +71,7 @@ class Terms:
             for row, name in zip(design, self.names, strict=True):
                 row[:] = values.get(name, 1.0)
         elif complete.any():
-            with _formulaic_errors(self.text):
+            with formulaic_errors(self.text):
                 matrix = self.model_spec.get_model_matrix(
                     _frame(self.variables, values, complete), context=_context(self.variables)
                 )
@@ -90,8 +95,10 @@ def variables_in(text: str, reader: Reader) -> dict[str, Column]:
     names = [
         name
         for name in names_in(text)
-        if name in reader.frame.columns or name.split(".")[0] not in _CONSTANTS
+        if name in reader.frame.columns or name.split(".")[0] not in CONSTANTS
     ]
+    for name in {"0", INTERCEPT} & set(names):
+        raise ModelError(f"A predictor named {name!r} reads as the intercept. Rename the column.")
     return {name: reader(name, "a predictor", _is_factor(name, text)) for name in names}
 
 
@@ -102,6 +109,7 @@ def learn(text: str, columns: Mapping[str, Column], freq: Array | None) -> Terms
         constants = [piece for piece in pieces if piece in ("0", "1")]
         intercept = [INTERCEPT] if constants[-1:] != ["0"] else []
         names = (*intercept, *dict.fromkeys(p for p in pieces if p not in ("0", "1")))
+        check_columns(text, len(names))
         plain = tuple(() if name == INTERCEPT else (name,) for name in names)
         return Terms(text, dict.fromkeys(columns), names, plain)
     if not columns:
@@ -113,6 +121,9 @@ def learn(text: str, columns: Mapping[str, Column], freq: Array | None) -> Terms
     variables = {name: _levels(text, column.take(complete)) for name, column in columns.items()}
     _check_size(text, variables)
     frame = _frame(variables, _values(text, variables, columns, False), complete)
+    calls = set(re.findall(r"(\w+)\s*\(", text))
+    if len(frame) > _TRIAL_ROWS and _makes_levels(text):
+        _model_spec(text, frame.sample(_TRIAL_ROWS, random_state=0), variables)
     spec = _model_spec(text, frame, variables)
     if spec.transform_state and freq is not None:  # as if each case had a row of its own
         copies = freq[complete]
@@ -121,10 +132,32 @@ def learn(text: str, columns: Mapping[str, Column], freq: Array | None) -> Terms
             spec = _model_spec(text, expanded.reset_index(drop=True), variables)
     term_of = [_factors(term) for term, own in spec.term_indices.items() for _ in own]
     names = tuple(
-        name.replace(_ALIAS, "") if factors else INTERCEPT
+        name.replace(ALIAS, "") if factors else INTERCEPT
         for name, factors in zip(spec.column_names, term_of, strict=True)
     )
-    return Terms(text, variables, names, tuple(term_of), spec)
+    learnt = Terms(text, variables, names, tuple(term_of), spec)
+    if calls - _ROW_WISE or "[" in text:
+        _check_row_wise(learnt, {name: own.take(complete) for name, own in columns.items()})
+    return learnt
+
+
+def _makes_levels(text: str) -> bool:
+    """Whether a term computes its categories, so that only a trial tells how many there are."""
+    return bool(re.search(r"\bC\((?!\s*(\w+|`[^`]*`)\s*[,)])|\bastype\(", text))
+
+
+def _check_row_wise(terms: Terms, columns: Mapping[str, Column]) -> None:
+    """A term such as I(x - x.mean()) would change its meaning with freq= and on new rows."""
+    values = [column.values for column in columns.values()]
+    design = terms.evaluate(columns, len(values[0]), strict=False)
+    for row in {int(pick(own)) for own in values[:3] for pick in (np.argmin, np.argmax)}:
+        one = {name: column.take(slice(row, row + 1)) for name, column in columns.items()}
+        alone = terms.evaluate(one, 1, strict=False)[:, 0]
+        if not np.allclose(alone, design[:, row], rtol=1e-8, atol=1e-12, equal_nan=True):
+            raise ModelError(
+                f"A term of {terms.text!r} depends on the other rows, so it would mean something "
+                "else in new data. Use center(), scale() or poly(), or make it a column first."
+            )
 
 
 def expand(text: str) -> list[tuple[str, ...]]:
@@ -133,12 +166,25 @@ def expand(text: str) -> list[tuple[str, ...]]:
         return [(), *dict.fromkeys((piece,) for piece in split_terms(text) if piece != "1")]
     from formulaic import Formula
 
-    with _formulaic_errors(text):
-        return [_factors(term) for term in Formula(text)]
+    check_expansion(text)
+    with formulaic_errors(text):
+        return [_factors(term) for term in Formula(_unquoted(text))]
+
+
+def _unquoted(text: str) -> str:
+    """Formulaic garbles a call that has a keyword, or part of its own name, in backticks."""
+
+    def plain(found: re.Match[str]) -> str:
+        name = found[1]
+        if name is None or not (name.isidentifier() and name.isascii()):
+            return found[0]
+        return ALIAS + name if keyword.iskeyword(name) else name
+
+    return re.sub(rf"`([^`]*)`|{STRING}", plain, text)
 
 
 def _factors(term: Any) -> tuple[str, ...]:
-    return tuple(f.expr.replace(_ALIAS, "") for f in term.factors if f.expr != INTERCEPT)
+    return tuple(f.expr.replace(ALIAS, "") for f in term.factors if f.expr != INTERCEPT)
 
 
 def _is_factor(name: str, text: str) -> bool:
@@ -166,12 +212,7 @@ def _check_size(text: str, variables: Mapping[str, Sequence[Level] | None]) -> N
         names = [factor] if factor in variables else names_in(factor)
         return max([1, *(len(variables.get(name) or ()) - 1 for name in names)])
 
-    size = sum(math.prod(map(dummies, term)) for term in expand(text))
-    if size > limits.PREDICTOR_COLUMNS:
-        raise ModelError(
-            f"{text!r} would need about {size:,} columns; the limit is "
-            f"{limits.PREDICTOR_COLUMNS:,}."
-        )
+    check_columns(text, sum(math.prod(map(dummies, term)) for term in expand(text)))
 
 
 def _values(
@@ -204,7 +245,7 @@ def _frame(variables: Mapping[str, Any], values: Mapping[str, Any], rows: Array)
     for name, column in kept.items():
         if variables[name] is not None and isinstance(column, np.ndarray):
             kept[name] = column.astype(int)
-    return pd.DataFrame(kept)
+    return pd.DataFrame(kept | {ALIAS + n: own for n, own in kept.items() if keyword.iskeyword(n)})
 
 
 def _context(variables: Mapping[str, Any]) -> dict[str, Any]:
@@ -212,23 +253,30 @@ def _context(variables: Mapping[str, Any]) -> dict[str, Any]:
     from formulaic.transforms import TRANSFORMS
 
     functions = {**TRANSFORMS, **_FUNCTIONS}
-    return {**_FUNCTIONS, **{_ALIAS + n: functions[n] for n in variables if n in functions}}
+    return {**_FUNCTIONS, **{ALIAS + n: functions[n] for n in variables if n in functions}}
+
+
+def aliased(text: str, variables: Mapping[str, Any]) -> str:
+    """The text that formulaic is given, which calls a hidden function by its alias."""
+    context, text = _context(variables), _unquoted(text)
+    for name in variables:
+        if ALIAS + name in context:
+            text = re.sub(rf"(?<![\w.`]){name}(?=\s*\()", ALIAS + name, text)
+    return text
 
 
 def _model_spec(text: str, frame: pd.DataFrame, variables: Mapping[str, Any]) -> Any:
     from formulaic import model_matrix
 
-    context, aliased = _context(variables), text
-    for name in variables:
-        if _ALIAS + name in context:
-            aliased = re.sub(rf"(?<![\w.`]){name}(?=\s*\()", _ALIAS + name, aliased)
-    with _formulaic_errors(text):
-        matrix = model_matrix(aliased, frame, context=context, na_action="ignore", output="numpy")
-        return matrix.model_spec
+    given, context = aliased(text, variables), _context(variables)
+    with formulaic_errors(text):
+        matrix = model_matrix(given, frame, context=context, na_action="ignore", output="numpy")
+    check_columns(text, matrix.shape[1])
+    return matrix.model_spec
 
 
 @contextmanager
-def _formulaic_errors(text: str) -> Iterator[None]:
+def formulaic_errors(text: str) -> Iterator[None]:
     from formulaic.errors import DataMismatchWarning
 
     try:
@@ -239,5 +287,5 @@ def _formulaic_errors(text: str) -> Iterator[None]:
     except (LcapyError, MemoryError):
         raise
     except Exception as error:  # a term is any Python expression, so it can raise anything
-        reason = re.sub(r"\x1b\[[\d;]*m|[⧛⧚]", "", str(error)).replace(_ALIAS, "")
+        reason = re.sub(r"\x1b\[[\d;]*m|[⧛⧚]", "", str(error)).replace(ALIAS, "")
         raise ModelError(f"The right-hand side {text!r} cannot be evaluated: {reason}") from None

@@ -33,7 +33,10 @@ def weight_column(frame: pd.DataFrame, name: str | None, option: str) -> Array |
 def identifiers(frame: pd.DataFrame, name: str, option: str) -> tuple[Array, pd.Index]:
     """Codes in the order of the sorted identifiers, with -1 for missing, and the identifiers."""
     source = frames.series(frame, name, f"{option}=")
-    codes, distinct = pd.factorize(source, sort=True)
+    try:
+        codes, distinct = pd.factorize(source, sort=True)
+    except (TypeError, NotImplementedError) as error:
+        raise DataError(f"{option}={name!r} must hold numbers or labels: {error}.") from None
     if source.dtype.kind not in "iufbmM":
         blank = [
             at for at, value in enumerate(distinct) if isinstance(value, str) and not value.strip()

@@ -56,8 +56,10 @@ def frame(fit: Fit, level: float = 0.95) -> pd.DataFrame:
     )
 
 
-def conf_int(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
+def conf_int(fit: Fit, alpha: float | None = None) -> pd.DataFrame:
     """Confidence intervals at level 1 - alpha, as the columns `ci_low` and `ci_high`.
+
+    The default level is that of `summary`.
 
     Examples
     --------
@@ -66,7 +68,7 @@ def conf_int(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
     >>> fit.conf_int().loc["C~1[2]"].round(3).tolist()
     [-1.514, -0.382]
     """
-    return frame(fit, 1 - alpha)[["ci_low", "ci_high"]]
+    return frame(fit, fit.level if alpha is None else 1 - alpha)[["ci_low", "ci_high"]]
 
 
 def cov_params(fit: Fit) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ import numpy as np
 from lcapy.design.constraints import probability_names
 from lcapy.errors import Diagnostic, listing
 from lcapy.inference.covariance import BOUNDARY, NOT_IDENTIFIED
-from lcapy.results import averages, goodness, labels, marginals
+from lcapy.results import goodness, labels, marginals
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
@@ -21,14 +22,13 @@ _FEW_CASES, _TOO_FEW_CASES = 10, 5
 def diagnose(fit: Fit) -> tuple[Diagnostic, ...]:
     if fit.run.degenerate:
         message = (
-            f"A class's variance collapsed onto a few values from all {fit.run.collapsed} "
-            "starts, so "
-            "the likelihood has no maximum and these numbers are not estimates. Use fewer classes, "
+            f"A class's variance collapsed onto a few values from all {fit.run.collapsed} starts, "
+            "so the likelihood has no maximum and these are not estimates. Use fewer classes, "
             "equal=variances, or a discrete family for responses with many ties."
         )
         return (*fit.run.findings, Diagnostic("degenerate", message))
     with np.errstate(all="ignore"):
-        checks = _search(fit), _identification(fit), _boundaries(fit), _sizes(fit)
+        checks = _search(fit), _identification(fit), _boundaries(fit), _sparse(fit), _sizes(fit)
         return (*fit.run.findings, *(finding for check in checks for finding in check))
 
 
@@ -60,7 +60,8 @@ def _identification(fit: Fit) -> Iterator[Diagnostic]:
         remedy = "Use fewer classes, more responses, or constraints"
     else:
         cause = f"The {fit.covariance.kind} covariance matrix is singular"
-        remedy = 'Try vce="oim", fewer classes, or constraints'
+        other = "" if fit.covariance.kind == "oim" else 'vce="oim", '
+        remedy = f"Try {other}fewer classes or constraints"
     yield Diagnostic(
         "not_identified",
         f"{cause}, so other values fit equally well. The log likelihood stands, but "
@@ -87,60 +88,45 @@ def _boundaries(fit: Fit) -> Iterator[Diagnostic]:
     ]
     slopes = [own for own in infinite if own.label.kind == "coef" and own.label.term != "1"]
     if slopes:
-        terms = listing(
-            dict.fromkeys(f"{own.label.term} predicts {own.label.response}" for own in slopes)
-        )
+        terms: dict[str, dict[str, None]] = {}
+        for own in slopes:
+            terms.setdefault(own.label.response, {})[own.label.term] = None
+        causes = "; ".join(f"{listing(own)} predicts {name}" for name, own in terms.items())
         yield Diagnostic(
             "separation",
-            f"{terms} perfectly in some rows, so {listing(own.name for own in slopes)} would grow "
-            "without limit and has no standard error or Wald test. Merge its levels or drop it, or "
-            "test it with lc.lrtest.",
+            f"In some rows, {causes} perfectly. So {listing(own.name for own in slopes)} would "
+            "grow without limit, and has no standard error or Wald test. Merge the term's levels "
+            "or drop it, or test it with lc.lrtest.",
         )
     separated = {own.component for own in slopes}
     others = [own.name for own in infinite if own.component not in separated]
     if zeros or others:
-        parts = [f"{listing(zeros, 12)} = 0 (item=level, [class])"] if zeros else []
+        parts = [listing((f"{name} = 0" for name in zeros), 12)] if zeros else []
         parts += [f"{listing(others)} without limit"] if others else []
         yield Diagnostic(
             "boundary",
-            f"Some estimates lie at a boundary: {'; '.join(parts)}. They have no standard errors, "
-            "and the other standard errors treat them as known. Report them as such, or fix them "
-            "with constraints=.",
+            f"Some estimates lie at a boundary (the class is in brackets): {'; '.join(parts)}. "
+            "They have no standard errors, and the other standard errors treat them as known. "
+            "Report them as such, or fix them with constraints=.",
             warns=False,
         )
 
 
-def _sizes(fit: Fit) -> Iterator[Diagnostic]:
-    spec = fit.spec
-    cells = goodness.table_cells(spec)
+def _sparse(fit: Fit) -> Iterator[Diagnostic]:
+    cells = goodness.table_cells(fit.spec)
     if cells is not None and goodness.is_sparse(fit):
-        size = (
-            f"{cells:,}"
-            if cells < 10**15
-            else f"about 10^{len(str(cells)) - 1}"
-            if cells < 10**999
-            else "countless"
-        )
+        size = f"{cells:,}" if cells < 10**15 else f"about 10^{round(math.log10(cells))}"
         yield Diagnostic(
             "sparse_table",
             f"The table of responses has {size} cells for {fit.nobs:,.10g} cases, so G2 is not "
             "chi-squared and has no p-value. Use the information criteria, or fit.residuals().",
             warns=False,
         )
-    sample = fit.design.sample
-    first_rows = (
-        slice(None) if sample.owner is None else np.flatnonzero(np.diff(sample.owner, prepend=-1))
-    )
-    for latent, count in spec.latents.items():
-        sizes = np.zeros(count)
-        for group, _ in labels.groups(spec):
-            cases = (
-                fit.nobs
-                if group is None
-                else sample.weights @ sample.records.in_group(group)[first_rows]
-            )
-            rows = marginals.share_rows(fit, group)
-            sizes += cases * averages.share_values(spec, fit.theta, rows, group, [latent])
+
+
+def _sizes(fit: Fit) -> Iterator[Diagnostic]:
+    for latent in fit.spec.latents:
+        sizes = marginals.class_sizes(fit, latent)
         small = np.flatnonzero(sizes < min(_FEW_CASES, 0.1 * fit.nobs))
         if len(small):
             names = labels.classes(fit, latent)

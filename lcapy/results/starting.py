@@ -31,10 +31,8 @@ def starting_values(design: Design, start: Any) -> Array:
         if not len(shared):
             raise ModelError("The fit given as start= has no parameter in common with this model.")
         start = start.params[shared]
-    if isinstance(start, pd.Series) and all(isinstance(name, str) for name in start.index[:1]):
-        start = (
-            start.to_dict() if start.index[:1].difference(design.sample.frame.index).size else start
-        )
+    if isinstance(start, pd.Series | pd.DataFrame):
+        start = _by_name_or_row(start, design.sample.frame.index)
     if not isinstance(start, Mapping):
         return from_classes(design, [_class_weights(design, start)])
     problem = design.problem
@@ -42,6 +40,16 @@ def starting_values(design: Design, start: Any) -> Array:
     probabilities = design.spec.constraints.simplex >= 0
     theta[probabilities] += 1e-6  # EM cannot move a probability off zero
     return problem.space.project(theta[None])[0]
+
+
+def _by_name_or_row(start: pd.Series | pd.DataFrame, rows: pd.Index) -> Any:
+    """Values by parameter name as a dict, and values for the rows in the order of the rows."""
+    if start.index.equals(rows):
+        return start
+    if start.index.is_unique and rows.isin(start.index).all():
+        return start.reindex(rows)
+    named = isinstance(start, pd.Series) and all(isinstance(name, str) for name in start.index)
+    return start.to_dict() if named else start
 
 
 def from_values(spec: Spec, theta: Array, values: Mapping[str, float]) -> Array:
