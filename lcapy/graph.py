@@ -6,11 +6,15 @@ import math
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 from lcapy import limits
 from lcapy.errors import ModelError, listing, suggest
 from lcapy.syntax.options import Options, OptionValue, write_options
 from lcapy.syntax.scanner import quote
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 __all__ = [
     "DEFAULT_LATENT",
@@ -144,6 +148,20 @@ class ModelGraph:
             return ""
         classes = str(list(equation.classes)) if equation.classes else ""
         return f" | {quote(equation.latent)}{count}{classes}"
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the path diagram.
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> from lcapy.syntax.formula import parse
+        >>> parse("a + b ~ 1 | C(2)").plot(Figure().subplots()).axison
+        False
+        """
+        from lcapy.plots.diagram import plot_model
+
+        return plot_model(self, ax)
 
     def with_classes(self, k: int, latent: str | None = None) -> ModelGraph:
         """The same model with `k` classes.

@@ -17,6 +17,10 @@ _NESTED_CODING = (
     "An interaction of factors without their main effects is coded as nested contrasts: the fit "
     "is Stata's, but those coefficients are not. With ## they agree."
 )
+_CHAINED = (
+    "Each latent variable is a logit on those before it. The fit is that of one joint logit, but "
+    "the membership intercepts are not its intercepts."
+)
 
 
 @dataclass
@@ -223,6 +227,7 @@ class Assembly:
         names, count = list(self.draft.counts), self.draft.counts[name]
         if earlier := names[: names.index(name)]:
             # A chain of saturated logits leaves every joint class probability free.
+            self.notes[_CHAINED] = None
             return Latent(name, count, " * ".join(map(quote, earlier)))
         paths = self.draft.membership
         if not paths:

@@ -80,10 +80,13 @@ def translate(command: str, columns: Sequence[str]) -> Translation:
     assembly = Assembly(draft, model)
     if assembly.constraints and "group" in settings.fields:
         raise model.error("Constraints together with group() are not supported.")
+    factors = [factor for term in assembly.terms for factor in term.factors]
     return Translation(
         assembly.graph,
         assembly.constraints,
         tuple(draft.bases.get(name, 1) for name in draft.counts),
+        quantities=tuple({f.column: None for f in factors if f.operator not in ("i", "ibn")}),
+        factors=tuple({f.column: None for f in factors if f.operator in ("i", "ibn")}),
         term_names=tuple(assembly.term_names.items()),
         notes=(*settings.notes, *assembly.notes),
         **settings.fields,

@@ -53,6 +53,14 @@ class Condition:
             return [str(self.value)]
         return list(dict.fromkeys(name for part in self.operands for name in part.columns()))
 
+    def quantities(self) -> set[str]:
+        """The columns that it reads other than to match a text or to see if they are missing."""
+        if self.operator == "column":
+            return {str(self.value)}
+        as_text = self.operator == "missing" or any(o.operator == "text" for o in self.operands)
+        parts = [part for part in self.operands if not (as_text and part.operator == "column")]
+        return {name for part in parts for name in part.quantities()}
+
 
 def both(first: Condition | None, second: Condition) -> Condition:
     """The rows that meet both conditions."""
@@ -105,7 +113,10 @@ def _number(value: float) -> Condition:
 def _column(values: Any) -> np.ndarray:
     import pandas as pd
 
-    column = pd.Series(values).astype(object)
+    column = pd.Series(values)
+    if column.dtype.kind in "iufb":
+        return column.astype(float).fillna(_MISSING).to_numpy()
+    column = column.astype(object)
     if any(isinstance(value, str) for value in column):
         return column.where(column.notna(), "").to_numpy(dtype=str)
     return column.where(column.notna(), _MISSING).to_numpy(dtype=float)

@@ -12,6 +12,7 @@ from lcapy.syntax.stata.draft import Moment, Path, Predictor, read_predictors
 from lcapy.syntax.stata.families import Stated
 from lcapy.syntax.stata.settings import SETTINGS, Settings
 from lcapy.syntax.stata.source import Option, choose, first_word, read_options
+from lcapy.syntax.stata.translation import OBSERVED_LIMITS
 from lcapy.syntax.stata.varlists import Factor, Term, Variables, items
 
 ESTIMATORS = (
@@ -130,7 +131,10 @@ def _options(name: str, options: list[Option], variables: Variables) -> Stated:
         if option.name in ("ll", "ul"):
             side = "l" if option.name == "ll" else "r"
             limit = side + ("censor" if name == "tobit" else "trunc")
-            stated[limit] = variables.number_or_one(option.argument)
+            bare = name == "tobit" and option.given is None
+            stated[limit] = (
+                OBSERVED_LIMITS[limit] if bare else variables.number_or_one(option.argument)
+            )
         elif option.name == "baseoutcome":
             number = option.argument.number()
             stated["base"] = option.argument.text.strip('"') if number is None else number

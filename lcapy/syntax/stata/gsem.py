@@ -14,7 +14,7 @@ from lcapy.syntax.stata.draft import Draft, Moment, Path, Structure, read_invari
 from lcapy.syntax.stata.families import RESPONSE_OPTIONS, Stated, response_options
 from lcapy.syntax.stata.settings import SETTINGS, Settings
 from lcapy.syntax.stata.source import Option, choose, first_word, is_group, read_options, words
-from lcapy.syntax.stata.varlists import items
+from lcapy.syntax.stata.varlists import INTERCEPT, items
 
 _OWN = "lcl:ass() lcin:variant() covstr:ucture() cov:ariance() var:iance() gr:oup() gin:variant()"
 _REPEATABLE = "lclass lcinvariant covstructure covariance variance"
@@ -67,7 +67,7 @@ class _Reader:
                 [choose(w, known, "parameter") for w in words(stated.argument)] if stated else []
             )
             self.settings.fields["group"] = self.variables.one(options["group"].argument)
-            self.settings.fields["group_invariant"] = tuple(kinds or ("cons", "coef", "loading"))
+            self.settings.fields["group_invariant"] = tuple(kinds)
         elif stated:
             raise stated.piece.error("ginvariant() needs group().")
 
@@ -157,18 +157,26 @@ class _Reader:
 
     def _membership(self, subject: Piece, right: Piece | None) -> None:
         latent, only_class = self._latent(subject)
-        if len(self.latents) == 1:
-            predictors = read_predictors(right, self.variables) if right else []
-            self.draft.membership.append(Path(latent, subject, predictors, only_class=only_class))
+        others = {name for name, own in self.latents.items() if own != latent}
+        # Latent variables are associated anyway, so a path between them adds nothing.
+        observed = [
+            item
+            for item in (items(right) if right else ())
+            if only_class or item.text.removeprefix("i.") not in others
+        ]
+        predictors = [p for item in observed for p in read_predictors(item, self.variables)]
+        if others and not predictors:
             return
-        earlier = list(self.draft.counts)[: list(self.draft.counts).index(latent)]
-        for item in items(right) if right else ():
-            # The latent variables are associated anyway, so a path between them adds nothing.
-            if only_class or self.latents.get(item.text.removeprefix("i.")) not in earlier:
-                raise item.error(
-                    "Membership predictors with several lclass() are not supported: lcapy chains "
-                    "the latent variables. Give lc.fit a formula such as 'T2 ~ T1 + x'."
-                )
+        if others and (tied := [p.tie for p in predictors if p.tie and p.term == INTERCEPT]):
+            raise tied[0].error("With several lclass(), @ on a class intercept is not supported.")
+        if any(path.subject != latent for path in self.draft.membership):
+            raise subject.error(
+                "Predictors of more than one lclass() are not supported: Stata's joint logit is "
+                "then not a chain of logits. Give lc.fit a formula such as 'T1 ~ x; T2 ~ T1 + x'."
+            )
+        self.draft.membership.append(Path(latent, subject, predictors, only_class=only_class))
+        # At the head of the chain, its slopes are those of the joint logit.
+        self.draft.counts = {latent: self.draft.counts[latent], **self.draft.counts}
 
     def _errors(self, piece: Piece) -> list[str]:
         if not piece.text.startswith("e."):

@@ -89,7 +89,7 @@ class Settings:
         elif name in _names(_SEARCH):
             self.notes.append(f"{place.text} has no effect: lcapy runs its own search to the end.")
         elif name in _names(_RATIOS):
-            self.notes.append(f"{name} has no effect: the table shows coefficients, not ratios.")
+            self.notes.append(f"For the ratios that {name} asks for, use summary(eform=True).")
         else:
             return name in _names(_DISPLAY)
         return True
@@ -130,6 +130,7 @@ class Settings:
         if "||" in command.outline:
             reason = "Later sampling stages are not supported. Keep the first."
             raise command.error(reason, command.outline.index("||"))
+        self.set("declares_design", True, command)
         body, options = command.partition(",")
         unit = self.strip_qualifiers(body)
         if unit and unit.text != "_n":

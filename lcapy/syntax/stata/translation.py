@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from lcapy.graph import ModelGraph
 from lcapy.syntax.stata.conditions import Condition
 
+# The values of tobit's bare `ll` and `ul`, which only the data can turn into numbers.
+OBSERVED_LIMITS = {"lcensor": "min()", "rcensor": "max()"}
+
 
 @dataclass(frozen=True)
 class Start:
@@ -33,12 +36,14 @@ class Translation:
         Column names. Under `svy`, clusters are numbered within strata.
     vce
         "oim", "opg", "robust" or "bootstrap"; None if the command leaves it open.
-    survey
-        Whether there is a `svy` prefix. Without `svyset`, the caller supplies the design.
+    survey, declares_design
+        Whether there is a `svy` prefix, and a `svyset`; without one the caller gives the design.
     where, subpop
         The rows kept by `if` and `in`, and the subpopulation; see `evaluate`.
     group_invariant
-        The words of `ginvariant()`, or Stata's default when there is a `group`.
+        The words of `ginvariant()`.
+    quantities, factors
+        The predictors whose numbers matter, and those for which labels do as well.
     level
         The confidence level in percent.
     term_names
@@ -55,12 +60,15 @@ class Translation:
     cluster: str | None = None
     strata: str | None = None
     survey: bool = False
+    declares_design: bool = False
     vce: str | None = None
     bootstrap_reps: int | None = None
     bootstrap_seed: int | None = None
     listwise: bool = False
     group: str | None = None
     group_invariant: tuple[str, ...] = ()
+    quantities: tuple[str, ...] = ()
+    factors: tuple[str, ...] = ()
     where: Condition | None = None
     subpop: Condition | None = None
     start: Start | None = None

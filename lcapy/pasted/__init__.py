@@ -1,0 +1,1 @@
+"""Fit the commands of other programs as they were published."""
