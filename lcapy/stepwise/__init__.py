@@ -1,0 +1,1 @@
+"""Relates classes that are already measured to outcomes and predictors."""

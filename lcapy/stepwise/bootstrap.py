@@ -1,0 +1,154 @@
+"""The bootstrap of a stepwise analysis, which repeats every step on batches of replicates."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from lcapy.arrays import Array
+from lcapy.engine import threads
+from lcapy.engine.blocks.base import Kernel, Rows, Summarize, Sums
+from lcapy.engine.blocks.known import Known
+from lcapy.engine.climb import Climb, State
+from lcapy.engine.expectation import Workspace
+from lcapy.engine.problem import Problem
+from lcapy.engine.space.space import Space
+from lcapy.errors import Diagnostic
+from lcapy.inference.covariance import Covariance
+from lcapy.inference.replicates import Resampler, resampler
+from lcapy.results import refits, resampling
+from lcapy.results.refits import Refitter
+from lcapy.results.run import Progress, in_parallel
+from lcapy.stepwise import links, solving
+from lcapy.stepwise.options import Inference
+from lcapy.stepwise.steps import Steps
+from lcapy.stepwise.structure import totals
+
+if TYPE_CHECKING:
+    from lcapy.results.fit import Fit
+
+_ELEMENTS, _MOST_TOGETHER = 1_500_000, 125
+_STEPS, _TOLERANCE = 500, 1e-5
+_NO_ESTIMATE = "had no estimate in the last step"
+
+
+def covariance(
+    source: Fit, steps: Steps, analytic: Covariance, inference: Inference
+) -> tuple[Covariance, list[Diagnostic]]:
+    """The covariance of the last step's replicates, and a finding if many failed."""
+    draws, effort, geometry = inference.draws or 0, inference.effort, analytic.geometry
+    design = steps.outer.design
+    shared = (
+        steps,
+        refits.refitter(source.design, source.theta),
+        refits.refitter(design, design.problem.initial),
+        resampler(steps.outer.sample),
+        effort.seed,
+    )
+    model = steps.problem.model
+    most = int(np.clip(_ELEMENTS // (model.units * model.cells), 1, _MOST_TOGETHER))
+    tasks = [(*shared, range(at, min(at + most, draws))) for at in range(0, draws, most)]
+    found, failures = [], []
+    with Progress(effort.progress, "Bootstrap", "draws", draws) as tick:
+        for theta, failure in in_parallel(_replicates, tasks, effort.n_jobs):
+            found.append(theta)
+            failures += list(failure)
+            tick(len(failure))
+    note = resampling.account(source.spec.schema.settings, failures)
+    replicates = np.concatenate(found)
+    moves = resampling._coordinates(geometry, replicates - replicates.mean(axis=0))
+    matrix = moves.T @ moves / (len(moves) - 1)
+    return Covariance(geometry, matrix, "bootstrap", note=note), resampling.doubts(failures)
+
+
+def _replicates(
+    steps: Steps, refit: Refitter, last: Refitter, sampler: Resampler, seed: int, batch: range
+) -> tuple[Array, Array]:
+    """The good replicates' estimates, and why each replicate failed, or ""."""
+    outer, first = steps.outer, steps.first
+    with threads.numerics():
+        weights = np.array([sampler.units(seed, draw) for draw in batch])
+        measured = totals(weights, outer.first_unit, first.problem.model.units)
+        theta, failure = refit(measured)
+        present = weights[:, outer.present]
+        bound = totals(present, outer.own_unit[outer.present], outer.design.problem.model.units)
+        failure[[not last._complete(own) for own in bound]] = refits.INCOMPLETE
+        if steps.refitted is not None:  # from each replicate's own classes, which keeps their order
+            structural = np.tile(steps.refitted.theta[: outer.design.spec.size], (len(batch), 1))
+            start = np.hstack([structural, theta[:, first.measuring]])
+            theta, converged = _climbed(steps.refitted.problem, start, present)
+            failure[~converged & (failure == "")] = refits.NOT_CONVERGED
+            measured, weights = present, present[:, steps.structure.first_unit]
+        good = np.flatnonzero(failure == "")
+        if steps.link is None or not len(good):
+            return (theta[good] if len(good) else np.zeros((0, len(steps.solution.theta)))), failure
+        theta, converged = _last_steps(
+            steps, steps.link, theta[good], measured[good], weights[good]
+        )
+        failure[good[~converged]] = _NO_ESTIMATE
+    return theta[converged], failure
+
+
+def _last_steps(
+    steps: Steps, link: links.Link, theta: Array, measured: Array, weights: Array
+) -> tuple[Array, Array]:
+    """The last step after each first step `theta`, and which of them converged."""
+    given = link.given(theta, measured)
+    weights, start = (
+        weights[:, given.unit] * given.part,
+        np.tile(steps.solution.theta, (len(theta), 1)),
+    )
+    model = replace(given.model, weights=weights.mean(axis=0))
+    if link.weighs:
+        problem = replace(steps.problem, model=model)
+        assigned = given.values.take(given.column, axis=-1)
+        return solving.weighted_fits(problem, start, assigned, weights, tolerance=1e-5)
+    assert steps.constraints is not None
+    size, classes = start.shape[1], model.cells
+    block = _KnownByReplicate(given.values, given.column)
+    model = links.with_block(model, block, size + np.arange(classes)[:, None])
+    simplex = np.append(steps.constraints.simplex, [-1] * classes)
+    start = np.hstack([start, np.arange(len(start))[:, None].repeat(classes, axis=1)])
+    problem = Problem(
+        model, Space(model.terms, steps.constraints._replace(simplex=simplex)), start[0]
+    )
+    found, converged = _climbed(problem, start, weights)
+    return found[:, :size], converged
+
+
+def _climbed(problem: Problem, start: Array, weights: Array) -> tuple[Array, Array]:
+    climb = Climb(problem, Workspace(problem.model), start, weights, np.arange(len(start)))
+    climb.run(_STEPS, _TOLERANCE)
+    return climb.theta, climb.state == State.CONVERGED
+
+
+class _KnownByReplicate(Known):
+    """Log densities (states, replicates, columns), and each row's column.
+
+    Its one parameter is the replicate's number, which no step changes. So each start keeps its own
+    densities while the others finish.
+    """
+
+    size = 1
+
+    def __init__(self, values: Array, column: Array) -> None:
+        self.values, self.column = values, column
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)(self.values, self.column[rows])
+
+    def kernel(self, dtype: DTypeLike) -> Kernel:
+        def summarize(weights: Array) -> Sums:
+            return {"count": np.ones(weights.shape[:2])}
+
+        def evaluate(theta: Array) -> tuple[Array, Summarize]:
+            replicates = theta[0, :, 0].round().astype(int)
+            return self.values[:, replicates].take(self.column, axis=-1), summarize
+
+        return Kernel(evaluate, self.column.nbytes)
+
+    def ascent(self, theta: Array, sums: Sums) -> tuple[Array, Array]:
+        return np.zeros(theta.shape), np.ones((*theta.shape, 1))
