@@ -3,32 +3,28 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
-from numbers import Real
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from lcapy.design.columns import Column, Level, Reader, label
+from lcapy.design.columns import label
 from lcapy.design.components.base import Measurement
 from lcapy.design.settings import choice
 from lcapy.engine import threads
-from lcapy.errors import DataError, ModelError, listing, suggest
+from lcapy.errors import ModelError, listing
 from lcapy.inference.covariance import Local, stack
 from lcapy.inference.intervals import critical
 from lcapy.report.table import Table
 from lcapy.results import averages, labels, marginals
 from lcapy.results.averages import Rows
-from lcapy.results.scenarios import Inputs, Population, Scenario, inputs_of, population
+from lcapy.results.margin_requests import Effect, Predictors
+from lcapy.results.scenarios import Inputs, Scenario, inputs_of
 from lcapy.results.tables import derived_table
-from lcapy.syntax.rhs import names_in
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
-
-_MOST_POINTS = 10_000
 
 
 class _Entry(NamedTuple):
@@ -39,21 +35,12 @@ class _Entry(NamedTuple):
 
 
 class _Target(NamedTuple):
-    """Quantities that are averaged over the same rows, and the variables that can move them."""
+    """Quantities that are averaged over the same rows."""
 
     inputs: Inputs
-    moved_by: Iterable[str]
     group: int | None
     entries: list[_Entry]
     average: Callable[[Rows], list[Local]]
-
-
-class _Effect(NamedTuple):
-    """A derivative, or with `levels` the change to the first from the second."""
-
-    name: str
-    variable: str
-    levels: tuple[Level, Level] | None = None
 
 
 def margins(
@@ -96,7 +83,8 @@ def margins(
     Examples
     --------
     >>> import lcapy as lc
-    >>> fit = lc.fit("LIEEXAM..COPYEXAM ~ 1 | C(2); C ~ GPA", lc.datasets.load("cheating"))
+    >>> data = lc.datasets.load("cheating").dropna()
+    >>> fit = lc.fit("LIEEXAM..COPYEXAM ~ 1 | C(2); C ~ GPA", data)
     >>> fit.margins({"GPA": [1, 5]}).frame["estimate"].xs(2, level="class").round(2).to_dict()
     {1: 0.33, 5: 0.02}
     >>> fit.margins(dydx="GPA").frame["estimate"].round(2).tolist()
@@ -114,7 +102,7 @@ def margins(
         targets = list(_shares(fit, latents))
     else:
         targets = list(_means(fit, latents, response))
-    predictors = _Predictors(fit, targets, kind)
+    predictors = Predictors(fit, [target.inputs for target in targets], kind)
     grid, effects = predictors.grid(at), predictors.effects(dydx)
     if fixed := [own.variable for own in effects if own.levels and own.variable in grid]:
         raise ModelError(f"The effect of {fixed[0]!r} compares its levels, so leave it out of at=.")
@@ -127,8 +115,11 @@ def margins(
                 shown: tuple[str, ...] = tuple(f"{n}={label(v)}" for n, v in point.items())
                 if effect is not None:
                     key, shown = (*key, effect.name), (*shown, effect.name)
-                for target, scenario in predictors.scenarios(point, effect):
-                    parts += _combined(target, scenario)
+                scenario = cache(partial(predictors.scenario, point, effect))
+                for target in targets:
+                    if effect is not None and effect.variable not in target.inputs.variables:
+                        continue
+                    parts += _combined(target, scenario(target.inputs, target.group))
                     entries += [
                         _Entry((number, place, *o), key + k, shown + s, p and effect is None)
                         for o, k, s, p in target.entries
@@ -136,7 +127,7 @@ def margins(
         order = sorted(range(len(entries)), key=lambda own: entries[own].order)
         estimates = fit.covariance.delta(stack(parts, spec.size, np.array(order)))
     _, keys, rows, probabilities = zip(*(entries[own] for own in order), strict=True)
-    names = [*grid, *["term"] * bool(effects), *["group"] * (spec.schema.groups is not None)]
+    names = [*grid, *["term"] * bool(effects), *labels.group_level(spec)]
     names += [*["latent"] * (len(spec.latents) > 1), "class"]
     names += ["response", "level"] if kind == "mean" else []
     subject = "class probabilities" if kind == "prior" else "means"
@@ -167,7 +158,7 @@ def _combined(target: _Target, scenario: Scenario) -> list[Local]:
     ]
 
 
-def _notes(predictors: _Predictors, grid: Iterable[str], effects: Sequence[_Effect]) -> list[str]:
+def _notes(predictors: Predictors, grid: Iterable[str], effects: Sequence[Effect]) -> list[str]:
     rest = [name for name in predictors.levels if name not in grid]
     notes = [f"Averaged over the fitted rows' values of {listing(rest, 12)}."] if rest else []
     bases = dict.fromkeys(f"{e.variable}={label(e.levels[1])}" for e in effects if e.levels)
@@ -182,9 +173,8 @@ def _sections(
 
     def entry(group: int | None, prefix: tuple[Hashable, ...], latent: str, at: int) -> _Entry:
         own = (*[latent] * (len(spec.latents) > 1), labels.classes(fit, latent)[at])
-        shown = [f"{spec.schema.settings.group}={value}" for value in prefix]
-        shown += [f"{latent}={own[-1]}"] if latent else []
-        return _Entry((group or 0, latents.index(latent), at), (*prefix, *own), tuple(shown), True)
+        shown = *labels.group_heading(fit, prefix), *[f"{latent}={own[-1]}"] * bool(latent)
+        return _Entry((group or 0, latents.index(latent), at), (*prefix, *own), shown, True)
 
     for (group, prefix), latent in itertools.product(labels.groups(spec), latents):
         yield group, latent, partial(entry, group, prefix, latent)
@@ -195,14 +185,9 @@ def _shares(fit: Fit, latents: Sequence[str]) -> Iterator[_Target]:
         return [averages.shares(fit.spec, fit.theta, rows, group, [latent])]
 
     for group, latent, entry in _sections(fit, latents):
-        owners = {own.latent: own for own in averages.memberships(fit.spec, group)}
-        causes = [latent]
-        for name in causes:
-            causes += [parent for parent in owners[name].prior.parents if parent not in causes]
-        moved_by = inputs_of([owners[name] for name in causes]).variables
+        inputs = inputs_of(averages.ancestry(fit.spec, group, [latent]))
         entries = [entry(at) for at in range(fit.spec.latents[latent])]
-        inputs = inputs_of(list(owners.values()))
-        yield _Target(inputs, moved_by, group, entries, partial(average, group, latent))
+        yield _Target(inputs, group, entries, partial(average, group, latent))
 
 
 def _means(fit: Fit, latents: Sequence[str], response: str | None) -> Iterator[_Target]:
@@ -212,8 +197,9 @@ def _means(fit: Fit, latents: Sequence[str], response: str | None) -> Iterator[_
         choice("response", response, tuple(responses))
 
     def average(own: Measurement, rows: Rows) -> list[Local]:
-        found = averages.means(own, fit.theta, rows)
-        return [local for _, output, local in found if response in (None, output.response)]
+        kept = [response in (None, output.response) for output in own.outputs]
+        found = averages.set_means(own, fit.theta, rows)
+        return [Local(values[kept], slopes[kept], at) for values, slopes, at in found]
 
     for group, latent, entry in _sections(fit, latents):
         for own in averages.measurements(spec, group):
@@ -229,128 +215,4 @@ def _means(fit: Fit, latents: Sequence[str], response: str | None) -> Iterator[_
                 for output in outputs
             ]
             if entries:
-                inputs = inputs_of([own])
-                yield _Target(inputs, inputs.variables, group, entries, partial(average, own))
-
-
-class _Predictors:
-    """Checks what is asked of the targets' predictors, and sets them."""
-
-    def __init__(self, fit: Fit, targets: Sequence[_Target], kind: str) -> None:
-        self.fit, self.targets, self.kind = fit, targets, kind
-        self.levels = {name: t.inputs.variables[name] for t in targets for name in t.moved_by}
-        self._populations: dict[tuple[Inputs, int | None, frozenset[str] | None], Population] = {}
-
-    @cached_property
-    def _reader(self) -> Reader:
-        return Reader(self.fit.design.sample.frame, self.fit.spec.schema.settings.na_values)
-
-    def _population(
-        self, inputs: Inputs, group: int | None, fixed: frozenset[str] | None = None
-    ) -> Population:
-        """The fitted rows; with `fixed`, merged for predictions at which those are set."""
-        if fixed is not None and fixed >= set(inputs.variables):
-            return Population(inputs, {}, np.ones(1))
-        key = inputs, group, fixed
-        if key not in self._populations and fixed is not None:
-            self._populations[key] = self._population(inputs, group).merged(fixed)
-        elif key not in self._populations:
-            sample, schema, chosen = self.fit.design.sample, self.fit.spec.schema, None
-            if group is not None:
-                known = schema.encode(self._reader, sample.rows, responses=(), texts=())
-                chosen = known.in_group(group)
-            self._populations[key] = population(inputs, sample, self._reader, chosen)
-        return self._populations[key]
-
-    def _observed(self, name: str) -> Population:
-        inputs = next(own.inputs for own in self.targets if name in own.inputs.variables)
-        return self._population(inputs, None)
-
-    def _check(self, option: str, name: object) -> None:
-        if isinstance(name, str) and name in self.levels:
-            return
-        spec = self.fit.spec
-        subject = "these class probabilities" if self.kind == "prior" else "these means"
-        others = spec.measurements if self.kind == "prior" else spec.memberships
-        remedy = suggest(name, self.levels) or " They have no predictors."
-        if name == spec.schema.settings.group:
-            remedy = " The table has rows for each group already."
-        elif isinstance(name, str) and name in inputs_of(others).variables:
-            remedy = f' Try kind="{"mean" if self.kind == "prior" else "prior"}".'
-        raise ModelError(f"{option}= names {name!r}, which does not predict {subject}.{remedy}")
-
-    def grid(self, at: Mapping[str, Any] | None) -> dict[str, list[Level]]:
-        if at is not None and not isinstance(at, Mapping):
-            raise ModelError(f'at= takes a dict such as {{"age": [20, 40]}}, not {at!r}.')
-        found = {}
-        for name, given in (at or {}).items():
-            self._check("at", name)
-            values = given if np.iterable(given) and not isinstance(given, str) else [given]
-            found[name] = list(dict.fromkeys(self._value(name, value) for value in values))
-        if not 0 < math.prod(map(len, found.values())) <= _MOST_POINTS:
-            raise ModelError(f"at= must give from 1 to {_MOST_POINTS:,} combinations of values.")
-        return found
-
-    def _value(self, name: str, value: Any) -> Level:
-        levels = self.levels[name]
-        value = value.item() if isinstance(value, np.generic | np.ndarray) else value
-        if levels is not None and isinstance(value, str | int | float):
-            code = Column(name, np.zeros(1, np.int8), (value,)).coded(levels, strict=False)[0]
-            if code >= 0:
-                return levels[code]
-        elif levels is None and isinstance(value, Real) and math.isfinite(value):
-            return float(value)
-        elif levels is None and value == "mean":
-            rows = self._observed(name)
-            return float(np.average(rows.numbers(name), weights=rows.weights))
-        valid = 'finite numbers or "mean"' if levels is None else listing(map(label, levels), 12)
-        raise DataError(f"at= sets {name!r} to {value!r}, but it takes {valid}.")
-
-    def effects(self, dydx: str | Sequence[str] | bool | None) -> list[_Effect]:
-        if dydx is None or dydx is False:
-            return []
-        names: Any = self.levels if dydx is True else [dydx] if isinstance(dydx, str) else dydx
-        if not np.iterable(names) or not (names := list(names)):
-            raise ModelError(f"dydx= needs predictors.{suggest('', self.levels)}")
-        found = []
-        for name in names:
-            self._check("dydx", name)
-            if (levels := self.levels[name]) is not None:
-                base = self._base(name, levels)
-                others = (own for own in levels if own != base)
-                found += [_Effect(f"{name}={label(own)}", name, (own, base)) for own in others]
-            else:
-                binary = np.isin(self._observed(name).numbers(name), (0, 1)).all()
-                found.append(_Effect(name, name, (1.0, 0.0) if binary else None))
-        return list(dict.fromkeys(found))
-
-    def _base(self, name: str, levels: Sequence[Level]) -> Level:
-        """The one level that has no dummy, or else the first."""
-        dummies = [
-            column
-            for terms in self._observed(name).inputs.terms
-            for column, factors in zip(terms.names, terms.term_of, strict=True)
-            if len(factors) == 1 and name in names_in(factors[0])
-        ]
-        left = [own for own in levels if not any(d.endswith(f"[T.{label(own)}]") for d in dummies)]
-        return left[0] if len(left) == 1 else levels[0]
-
-    def scenarios(
-        self, point: Mapping[str, Level], effect: _Effect | None
-    ) -> Iterator[tuple[_Target, Scenario]]:
-        fixed = frozenset([*point, *([effect.variable] if effect and effect.levels else [])])
-        made: dict[tuple[Inputs, int | None], Scenario] = {}
-        for target in self.targets:
-            if effect is not None and effect.variable not in target.moved_by:
-                continue
-            key = target.inputs, target.group
-            if key not in made:
-                rows = self._population(*key, fixed).at(point)
-                if effect is None:
-                    made[key] = rows.level()
-                elif effect.levels:
-                    made[key] = rows.contrast(effect.variable, *effect.levels)
-                else:
-                    observed = self._population(target.inputs, None)
-                    made[key] = rows.derivative(effect.variable, observed)
-            yield target, made[key]
+                yield _Target(inputs_of([own]), group, entries, partial(average, own))

@@ -18,7 +18,7 @@ from lcapy.engine.expectation import Workspace, log_joint, normalize
 from lcapy.engine.model import Model
 from lcapy.engine.problem import Problem
 from lcapy.engine.space.base import Step
-from lcapy.results.ordering import matching
+from lcapy.results.ordering import groups_are_separate, matching
 from lcapy.results.scenarios import terms_of
 
 NOT_CONVERGED = "did not converge"
@@ -137,7 +137,7 @@ def refitter(design: Design, theta: Array) -> Refitter:
     model, start = problem.model, theta
     chosen = np.arange(0, model.units, max(model.units // _WITNESSES, 1))
     witnesses, group = model.take(chosen), None
-    if not spec.schema.settings.constraints and all(c.group is not None for c in spec.components):
+    if groups_are_separate(spec):
         assert sample.records.group is not None
         rows = chosen if sample.owner is None else np.searchsorted(sample.owner, chosen)
         group = sample.records.group[rows]

@@ -1,0 +1,90 @@
+"""Whether two likelihoods are of the same data."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from lcapy.arrays import Array
+from lcapy.design.columns import label
+from lcapy.design.components.regressed import family_extras
+from lcapy.design.records import Records
+from lcapy.design.responses import Response
+from lcapy.errors import listing
+
+if TYPE_CHECKING:
+    from lcapy.results.fit import Fit
+
+_SAME_ROWS = "Drop the rows that either model leaves out, then fit both again."
+
+
+def difference(a: Fit, b: Fit) -> str:
+    """How two fits' data differ, with the remedy, or "". The order of rows does not matter."""
+    if odd := set(a.spec.schema.responses) ^ set(b.spec.schema.responses):
+        return f"only one of them has the response {listing(sorted(odd))}. Give both the same."
+    if not np.isclose(a.nobs, b.nobs, rtol=1e-9, atol=0):
+        return f"they have {a.nobs:,.10g} and {b.nobs:,.10g} cases. {_SAME_ROWS}"
+    one, other = fingerprint(a), fingerprint(b)
+    causes = (
+        f"their responses differ in value or in which rows are used. {_SAME_ROWS}",
+        "their weights differ. Give both the same weights= and freq=.",
+        "one gives a density where the other gives a probability. Treat each response as "
+        "continuous in both or as discrete in both, with the same censoring.",
+    )
+    for mine, theirs, cause in zip(one, other, causes, strict=True):
+        if not np.allclose(mine, theirs, rtol=1e-11, atol=0):
+            return cause
+    if a.bound is not None and b.bound is not None and _other_rows(a, b):
+        return f"they use as many rows, but not the same ones. {_SAME_ROWS}"
+    return ""
+
+
+def fingerprint(fit: Fit) -> Array:
+    """Sums over cases (3, 4) of hashes of their responses: plain, weighted, and with their kind.
+
+    Sums do not change when rows are reordered, or merged under `freq`.
+    """
+    sample, responses = fit.design.sample, fit.spec.schema.responses
+    values = kinds = np.zeros(sample.records.rows, np.uint64)
+    for name in sorted(responses):
+        own, density = _observations(responses[name], sample.records)
+        values = pd.util.hash_array(values + pd.util.hash_array(own) + np.uint64(1))
+        kinds = pd.util.hash_array(kinds + density.astype(np.uint64) + np.uint64(1))
+    if sample.owner is not None:
+        first = np.flatnonzero(np.diff(sample.owner, prepend=-1))
+        values, kinds = np.add.reduceat(values, first), np.add.reduceat(kinds, first)
+    plain, marked = (
+        pd.util.hash_array(own).view(np.uint16).reshape(-1, 4) for own in (values, values + kinds)
+    )
+    return np.array([sample.counts @ plain, sample.weights @ plain, sample.weights @ marked])
+
+
+def _observations(response: Response, records: Records) -> tuple[Array, Array]:
+    """Each row's value as a number, infinite if it is unused, and whether it has a density."""
+    stored, seen = records.values[response.name], records.observed(response.name)
+    values = stored
+    if response.levels is not None:
+        values = np.array([_number(level) for level in response.levels])[stored]
+    density = np.zeros(records.rows, bool)
+    for rule, family in zip(response.rules, response.families, strict=True):
+        density |= family.is_density(response.values(stored, family), family_extras(rule, records))
+    return np.where(seen, np.nan_to_num(values, nan=-np.inf), np.inf) + 0.0, density & seen
+
+
+def _number(level: object) -> float:
+    if isinstance(level, float | bool):
+        return float(level)
+    return float(int(hashlib.sha256(label(level).encode()).hexdigest()[:12], 16))
+
+
+def _other_rows(a: Fit, b: Fit) -> bool:
+    """Whether the frames' labels clearly mean the same rows, and the fits use different ones."""
+    names = list(a.spec.schema.responses)
+    one, other = (own.design.sample.frame[names].iloc[own.design.sample.rows] for own in (a, b))
+    if len(one) != len(other) or not (one.index.is_unique and other.index.is_unique):
+        return False
+    shared = one.index[one.index.isin(other.index)]
+    return len(one) / 2 < len(shared) < len(one) and one.loc[shared].equals(other.loc[shared])

@@ -1,0 +1,143 @@
+"""What `margins` is asked for: values of predictors, and effects."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from lcapy.design.columns import Column, Level, Reader, label
+from lcapy.errors import DataError, ModelError, listing, suggest
+from lcapy.results.scenarios import Inputs, Population, Scenario, inputs_of, population
+from lcapy.syntax.rhs import names_in
+
+if TYPE_CHECKING:
+    from lcapy.results.fit import Fit
+
+_MOST_POINTS = 10_000
+
+
+class Effect(NamedTuple):
+    """A derivative, or with `levels` the change to the first from the second."""
+
+    name: str
+    variable: str
+    levels: tuple[Level, Level] | None = None
+
+
+class Predictors:
+    """Checks what is asked of the predictors in some `inputs`, and sets them."""
+
+    def __init__(self, fit: Fit, inputs: Sequence[Inputs], kind: str) -> None:
+        self.fit, self.inputs, self.kind = fit, inputs, kind
+        self.levels = {name: levels for own in inputs for name, levels in own.variables.items()}
+        self._populations: dict[tuple[Inputs, int | None, frozenset[str] | None], Population] = {}
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(self.fit.design.sample.frame, self.fit.spec.schema.settings.na_values)
+
+    def _population(
+        self, inputs: Inputs, group: int | None, fixed: frozenset[str] | None = None
+    ) -> Population:
+        """The fitted rows; with `fixed`, merged for predictions at which those are set."""
+        if fixed is not None and fixed >= set(inputs.variables):
+            return Population(inputs, {}, np.ones(1))
+        key = inputs, group, fixed
+        if key not in self._populations and fixed is not None:
+            self._populations[key] = self._population(inputs, group).merged(fixed)
+        elif key not in self._populations:
+            sample, schema, chosen = self.fit.design.sample, self.fit.spec.schema, None
+            if group is not None:
+                known = schema.encode(self._reader, sample.rows, responses=(), texts=())
+                chosen = known.in_group(group)
+            self._populations[key] = population(inputs, sample, self._reader, chosen)
+        return self._populations[key]
+
+    def _observed(self, name: str) -> Population:
+        inputs = next(own for own in self.inputs if name in own.variables)
+        return self._population(inputs, None)
+
+    def _check(self, option: str, name: object) -> None:
+        if isinstance(name, str) and name in self.levels:
+            return
+        spec = self.fit.spec
+        subject = "these class probabilities" if self.kind == "prior" else "these means"
+        others = spec.measurements if self.kind == "prior" else spec.memberships
+        remedy = suggest(name, self.levels) or " They have no predictors."
+        if name == spec.schema.settings.group:
+            remedy = " The table has rows for each group already."
+        elif isinstance(name, str) and name in inputs_of(others).variables:
+            remedy = f' Try kind="{"mean" if self.kind == "prior" else "prior"}".'
+        raise ModelError(f"{option}= names {name!r}, which does not predict {subject}.{remedy}")
+
+    def grid(self, at: Mapping[str, Any] | None) -> dict[str, list[Level]]:
+        if at is not None and not isinstance(at, Mapping):
+            raise ModelError(f'at= takes a dict such as {{"age": [20, 40]}}, not {at!r}.')
+        found = {}
+        for name, given in (at or {}).items():
+            self._check("at", name)
+            values = given if np.iterable(given) and not isinstance(given, str) else [given]
+            found[name] = list(dict.fromkeys(self._value(name, value) for value in values))
+        if not 0 < math.prod(map(len, found.values())) <= _MOST_POINTS:
+            raise ModelError(f"at= must give from 1 to {_MOST_POINTS:,} combinations of values.")
+        return found
+
+    def _value(self, name: str, value: Any) -> Level:
+        levels = self.levels[name]
+        value = value.item() if isinstance(value, np.generic | np.ndarray) else value
+        if levels is not None and isinstance(value, str | int | float):
+            code = Column(name, np.zeros(1, np.int8), (value,)).coded(levels, strict=False)[0]
+            if code >= 0:
+                return levels[code]
+        elif levels is None and isinstance(value, Real) and math.isfinite(value):
+            return float(value)
+        elif levels is None and value == "mean":
+            rows = self._observed(name)
+            return float(np.average(rows.numbers(name), weights=rows.weights))
+        valid = 'finite numbers or "mean"' if levels is None else listing(map(label, levels), 12)
+        raise DataError(f"at= sets {name!r} to {value!r}, but it takes {valid}.")
+
+    def effects(self, dydx: str | Sequence[str] | bool | None) -> list[Effect]:
+        if dydx is None or dydx is False:
+            return []
+        names: Any = self.levels if dydx is True else [dydx] if isinstance(dydx, str) else dydx
+        if not np.iterable(names) or not (names := list(names)):
+            raise ModelError(f"dydx= needs predictors.{suggest('', self.levels)}")
+        found = []
+        for name in names:
+            self._check("dydx", name)
+            if (levels := self.levels[name]) is not None:
+                base = self._base(name, levels)
+                others = (own for own in levels if own != base)
+                found += [Effect(f"{name}={label(own)}", name, (own, base)) for own in others]
+            else:
+                binary = np.isin(self._observed(name).numbers(name), (0, 1)).all()
+                found.append(Effect(name, name, (1.0, 0.0) if binary else None))
+        return list(dict.fromkeys(found))
+
+    def _base(self, name: str, levels: Sequence[Level]) -> Level:
+        """The one level that has no dummy, or else the first."""
+        dummies = [
+            column
+            for terms in self._observed(name).inputs.terms
+            for column, factors in zip(terms.names, terms.term_of, strict=True)
+            if len(factors) == 1 and name in names_in(factors[0])
+        ]
+        left = [own for own in levels if not any(d.endswith(f"[T.{label(own)}]") for d in dummies)]
+        return left[0] if len(left) == 1 else levels[0]
+
+    def scenario(
+        self, point: Mapping[str, Level], effect: Effect | None, inputs: Inputs, group: int | None
+    ) -> Scenario:
+        fixed = frozenset([*point, *([effect.variable] if effect and effect.levels else [])])
+        rows = self._population(inputs, group, fixed).at(point)
+        if effect is None:
+            return rows.level()
+        if effect.levels:
+            return rows.contrast(effect.variable, *effect.levels)
+        return rows.derivative(effect.variable, self._population(inputs, None))
