@@ -36,11 +36,11 @@ def merged(stated: Mapping[str, Any], keywords: Mapping[str, Any], source: str) 
     return found
 
 
-def equivalent_call(keywords: Mapping[str, Any]) -> str:
+def equivalent_call(keywords: Mapping[str, Any], data: str = "data") -> str:
     """A note with the call of `fit` that gives the same model."""
     shown = [
         f"{name}={value!r}" if name != "start" or isinstance(value, str) else "start=..."
         for name, value in keywords.items()
         if name not in ("progress", "n_jobs", "classes")
     ]
-    return f"In lcapy's terms: lc.fit({', '.join(['fit.graph', 'data', *shown])})"
+    return f"In lcapy's terms: lc.fit({', '.join(['fit.graph', data, *shown])})"

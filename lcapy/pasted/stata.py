@@ -65,7 +65,8 @@ def stata(command: str, data: Any, **keywords: Any) -> Fit:
         if base != 1:
             result = result.reorder(base=base, latent=latent.name)
     terms = {own.label.term for own in result.spec.parameters.all if own.label.kind == "coef"}
-    notes = [*result.notes, equivalent_call(options), *seen.notes, *said.notes]
+    call = equivalent_call(options, "fit.design.sample.frame" if seen.notes else "data")
+    notes = [*result.notes, call, *seen.notes, *said.notes]
     if "weights" in options and not said.survey:
         notes.append("Weights are rescaled to sum to n, so the log pseudolikelihood is rescaled.")
     result = replace(

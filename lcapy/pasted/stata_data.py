@@ -116,8 +116,18 @@ class StataData:
                 if option in (*COLUMN_OPTIONS, "offset", "exposure") and value in self.frame
             ]
         needed += [self.keywords[key] for key in ("freq", "weights") if key in self.keywords]
-        if self.na_values:  # which may be codes
-            needed += [n for n in optional if _is_labelled(self.frame[n]) and self._codes(n)]
+        for name in optional:
+            source = frames.series(self.frame, name, "in the command")
+            if name in self.said.factors and source.dtype.kind == "f":
+                if (self.numbers(name)[self.kept] % 1 > 0).any():
+                    raise DataError(
+                        f"The factor variable {name!r} has fractions. In an interaction, write "
+                        f"c.{name} for a continuous variable."
+                    )
+            elif _is_labelled(source) and (codes := self._codes(name)):
+                order = [codes[level] for level in source.cat.categories if level in codes]
+                if self.na_values or order != sorted(order):  # na_values may list codes
+                    needed.append(name)
         coded = []
         for name in dict.fromkeys(needed):
             source = frames.series(self.frame, name, "in the command")
@@ -144,8 +154,6 @@ class StataData:
                 "which takes the higher of two values as the success."
             )
         if np.isin(seen, (0, 1)).all():
-            if codes and levels and codes.get(levels[-1]) != 1:  # labels out of the codes' order
-                self.frame[name] = values
             return
         if name in (*self.said.quantities, *self.said.factors):
             raise DataError(

@@ -69,8 +69,9 @@ def test_published_figures(polca, name):
     for item, probabilities in case["probs"].items():
         rows = means.xs(item, level="response")
         np.testing.assert_allclose(rows["estimate"], np.ravel(probabilities), atol=1e-5)
-        if interior and means["std_err"].notna().all():
+        if interior:
             errors = np.ravel(case["probs_se_opg"][item])
+            errors = np.where(np.ravel(probabilities) < 1e-7, np.nan, errors)  # at the boundary
             np.testing.assert_allclose(rows["std_err"], errors, atol=1e-5)
     if case["entropy"] is not None:
         assert fit.entropy == pytest.approx(case["entropy"], abs=1e-5)
@@ -80,9 +81,9 @@ def test_published_figures(polca, name):
     if "coef" in case:
         own = fit.params.index.str.startswith("C~")
         np.testing.assert_allclose(fit.params[own], np.ravel(case["coef"], "F"), atol=1e-4)
-        if means["std_err"].notna().all():
+        if interior:
             np.testing.assert_allclose(fit.bse[own], np.ravel(case["coef_se_opg"], "F"), atol=1e-4)
-    elif interior and case["shares_se_opg"] and means["std_err"].notna().all():
+    elif interior and case["shares_se_opg"]:
         np.testing.assert_allclose(shares["std_err"], case["shares_se_opg"], atol=1e-5)
     table = fit.patterns().frame
     ratio = 2 * table["observed"] @ np.log(table["observed"] / table["expected"])

@@ -57,7 +57,7 @@ SLIDES = {
 }
 MIXTURES = {
     "regress y1 x1": "y1 ~ x1",
-    "tobit cens x1, ll(0)": "cens ~ x1, lcensor=0",
+    "tobit y1 x1, ll(0)": "y1 ~ x1, lcensor=0",
     "tobit cens x1, ll": "cens ~ x1, lcensor=0",
     "truncreg y1 x1, ll(-5)": "y1 ~ x1, ltrunc=-5",
     "intreg low high x1": "low ~ x1, family=intreg, upper=high",
@@ -133,7 +133,10 @@ def test_if_fits_some_rows_and_predicts_all(data):
     assert (fit.llf, fit.nobs) == pytest.approx((part.llf, part.nobs))
     assert sorted(fit.bse) == pytest.approx(sorted(part.bse), rel=1e-5)
     assert fit.predict().index.equals(data.index) and fit.predict().notna().all(axis=None)
+    pd.testing.assert_frame_equal(fit.predict(holed), fit.predict())
     pd.testing.assert_frame_equal(holed, before)
+    call = next(note for note in fit.notes if "lc.fit(" in note).partition(": ")[2]
+    assert eval(call, {"lc": lc, "fit": fit}).llf == pytest.approx(fit.llf)
 
 
 def test_truncreg_leaves_out_rows_beyond_its_limits(data):
@@ -174,6 +177,8 @@ def test_value_labels_behave_as_their_codes(data, tmp_path):
                 lc.stata(command, bare)
         else:
             assert lc.stata(command, bare).params.tolist() == pytest.approx(expected)
+    shuffled = read.assign(b1=read.b1.cat.reorder_categories(["ill", "well"]))
+    pd.testing.assert_series_equal(*(lc.stata("logit b1 x1", d).params for d in (shuffled, coded)))
     assert lc.stata('regress y1 if g == "a"', read).nobs == (data.g == 3).sum()
     assert lc.stata("regress y1 i.g", read, na_values={"g": [6]}, missing="listwise").n_params == 3
     with pytest.raises(DataError, match="any nonzero value"):
@@ -191,6 +196,13 @@ def test_svy_without_strata_uses_t(data):
     assert fit.pvalues["y1~x1"] == pytest.approx(2 * stats.t.sf(expected.params["x1"] / error, 24))
     by_keyword = lc.stata("svy: regress y1 x1", data, cluster="psu", weights="w")
     pd.testing.assert_series_equal(by_keyword.pvalues, fit.pvalues)
+
+
+def test_strata_outside_the_subpopulation_give_no_degrees_of_freedom(data):
+    command = "svyset psu [pw=w], strata(g); svy, subpop(b1 if g < 3): regress y1 x1"
+    assert (
+        lc.stata(command, data).covariance.df == data[data.g < 3].groupby(["g", "psu"]).ngroups - 2
+    )
 
 
 def test_groups(data):
@@ -241,6 +253,7 @@ def test_bootstrap_options(data):
         ("fmm 2, startvalues(randomid): regress y1", {"start": "stata"}, "cannot be reproduced"),
         ("fmm 2, startvalues(randomid): regress y1", {"start": {}}, "start= conflicts"),
         ("svy, subpop(b1): regress y1", {"weights": "w", "subpop": "b2"}, "subpop= conflicts"),
+        ("regress y1 g#x1", {}, "write c.x1"),
         ("svy: regress y1", {}, "needs a design"),
         ("regress y1", {"wieghts": "w"}, "Did you mean 'weights'"),
     ],
