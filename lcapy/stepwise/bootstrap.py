@@ -59,7 +59,7 @@ def covariance(
             tick(len(failure))
     note = resampling.account(source.spec.schema.settings, failures)
     replicates = np.concatenate(found)
-    moves = resampling._coordinates(geometry, replicates - replicates.mean(axis=0))
+    moves = resampling.coordinates(geometry, replicates - replicates.mean(axis=0))
     matrix = moves.T @ moves / (len(moves) - 1)
     return Covariance(geometry, matrix, "bootstrap", note=note), resampling.doubts(failures)
 
@@ -75,7 +75,7 @@ def _replicates(
         theta, failure = refit(measured)
         present = weights[:, outer.present]
         bound = totals(present, outer.own_unit[outer.present], outer.design.problem.model.units)
-        failure[[not last._complete(own) for own in bound]] = refits.INCOMPLETE
+        failure[[not last.complete(own) for own in bound]] = refits.INCOMPLETE
         if steps.refitted is not None:  # from each replicate's own classes, which keeps their order
             structural = np.tile(steps.refitted.theta[: outer.design.spec.size], (len(batch), 1))
             start = np.hstack([structural, theta[:, first.measuring]])

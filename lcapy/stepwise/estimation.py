@@ -167,7 +167,7 @@ def _sandwich(steps: Steps, method: Method, inference: Inference) -> tuple[Array
             steps.problem, theta, structure.sample, structure.present, count, inference.effort.seed
         )
         theta = each.mean(axis=0)
-        moves = resampling._coordinates(geometry, each - theta)
+        moves = resampling.coordinates(geometry, each - theta)
         between = (1 + 1 / count) * moves.T @ moves / (count - 1)
     matrix = geometry.inverse @ meat @ geometry.inverse + between
     return theta, Covariance(geometry, matrix, "robust")
