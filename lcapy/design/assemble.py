@@ -143,6 +143,8 @@ class _Assembly:
         if self.owner is not None:
             design = design[:, first]
         inside &= ~np.isnan(design[0])
+        if not inside.any():
+            return
         owner = None if inside.all() else np.flatnonzero(inside)
         logit = MembershipLogit(design if owner is None else design[:, owner], len(own.classes))
         self.terms.append(Term(logit, own.positions, scope, states, owner))

@@ -44,6 +44,14 @@ def suffix(schema: Schema, component: Component, number: int | None) -> str:
     return f"[{','.join(parts)}]" if parts else ""
 
 
+def _written(own: Label, component: Component, latents: Collection[str]) -> str:
+    """`C~1` belongs to the latent variable, so a response of that name has `column(C)~1`."""
+    clashes = own.kind == "coef" and not own.level and own.response in latents
+    if clashes and not isinstance(component, Membership):
+        return str(own._replace(response=f"column({own.response})"))
+    return str(own)
+
+
 class Parameters:
     """All reported parameters in Stata's order: membership first, then class by class."""
 
@@ -52,7 +60,7 @@ class Parameters:
         latents = {name: at for at, name in enumerate(dict.fromkeys(c.latent for c in components))}
         keyed, flat = [], 0
         for which, component in enumerate(components):
-            texts = [str(own) for own in component.labels]
+            texts = [_written(own, component, latents) for own in component.labels]
             group = -1 if component.group is None else component.group
             for at, number in enumerate(component.reported_classes):
                 tail = suffix(schema, component, number)
@@ -83,8 +91,10 @@ class Parameters:
         """`A[1]` for the intercepts of A in class 1, and `cov(b,a)` for `cov(a,b)`."""
         found: dict[str, list[str]] = {}
         for parameter in self.all:
-            own = parameter.label
-            tail = parameter.name[len(str(own)) :]
+            own, component = parameter.label, self.components[parameter.component]
+            tail = suffix(self.schema, component, parameter.class_)
+            if isinstance(component, Membership) and own.response in self.schema.responses:
+                continue  # the bare name is the response's
             if own.is_intercept:
                 found.setdefault(own.response + tail, []).append(parameter.name)
             elif own.kind in ("cov", "assoc") and not own.level:

@@ -13,6 +13,8 @@ from lcapy.arrays import Array
 from lcapy.design import assemble, weighting
 from lcapy.design.columns import Reader
 from lcapy.design.components.base import Measurement
+from lcapy.design.components.build import support
+from lcapy.design.components.regressed import Regressed
 from lcapy.design.frames import as_frame, require
 from lcapy.design.plan import SHIFTS
 from lcapy.design.records import Records
@@ -38,7 +40,7 @@ def unit_posteriors(fit: Fit) -> tuple[Array, Array]:
 
 
 class Scored:
-    """A frame's rows under a model; what is not `strict` makes an unseen level missing."""
+    """A frame's rows under a model; what is not `strict` makes an impossible value missing."""
 
     def __init__(
         self, spec: Spec, theta: Array, frame: pd.DataFrame, strict: bool, responses: bool = True
@@ -50,9 +52,10 @@ class Scored:
 
     @cached_property
     def records(self) -> Records:
-        return self.spec.schema.encode(
+        records = self.spec.schema.encode(
             self.reader, slice(None), self.strict, self.responses, self.texts
         )
+        return records if self.strict else _without_impossible(self.spec, records)
 
     @cached_property
     def units(self) -> tuple[assemble.Units, Array | slice]:
@@ -80,6 +83,25 @@ class Scored:
         if self.records.group is not None:
             cells[:, self.records.group < 0] = np.nan
         return cells.reshape(*spec.shape, -1)
+
+
+def _without_impossible(spec: Spec, records: Records) -> Records:
+    """Rows that were left out of the fit may hold values that the model cannot take."""
+    columns, seen = dict(records.columns), dict(records.seen)
+    for own in spec.measurements:
+        if not isinstance(own, Regressed):
+            continue
+        (response,), usable = own.responses, np.ones(records.rows, bool)
+        if (exposure := own.rule.options.get("exposure")) in columns:
+            usable = columns[exposure] > 0
+            columns[exposure] = np.where(usable, columns[exposure], np.nan)
+        if response.name in records.values:
+            usable &= ~support(response, own.family, own.rule, records).impossible
+            if not usable.all():
+                seen[response.name] = usable & seen.get(
+                    response.name, records.observed(response.name)
+                )
+    return replace(records, columns=columns, seen=seen)
 
 
 def _margin(spec: Spec, cells: Array, latent: str) -> Array:

@@ -22,6 +22,7 @@ from lcapy.design.schema import Schema
 from lcapy.design.spec import Spec
 from lcapy.errors import DataError, ModelError
 from lcapy.families.categorical import draw_levels
+from lcapy.families.pointmass import PointMass
 from lcapy.graph import unused_name
 from lcapy.results import labels
 from lcapy.results.prediction import Scored
@@ -51,15 +52,14 @@ def simulate(fit: Fit, n: int | None = None, *, data: Any = None, seed: int = 0)
     -------
     DataFrame
         By default, the fitted cases, one row for each, with their predictors and their pattern
-        of missing values. The class column is named after the latent variable, with an
-        underscore added if a column has that name.
+        of missing values. The classes of a latent variable `C` are in the column `true_C`.
 
     Examples
     --------
     >>> import lcapy as lc
     >>> fit = lc.fit("A + B + C + D ~ 1 | C(2)", lc.datasets.load("values"))
     >>> fit.simulate(1000, seed=1).columns.tolist()
-    ['A', 'B', 'C', 'D', 'C_']
+    ['A', 'B', 'C', 'D', 'true_C']
     """
     rng, spec = generator(seed), fit.spec
     if n is not None and data is not None:
@@ -73,11 +73,12 @@ def simulate(fit: Fit, n: int | None = None, *, data: Any = None, seed: int = 0)
     else:
         frame = blank_rows(n)
     drawn = draw(spec, fit.theta, frame, rng, keep_missing=n is None and data is None)
-    return with_classes(*drawn, fit.class_labels)
+    return with_classes(spec, *drawn, fit.class_labels)
 
 
 def generator(seed: int) -> np.random.Generator:
-    return np.random.default_rng(whole("seed", seed, 0, 2**63))
+    """A stream of our own, since predictors may have come from `default_rng` with this seed."""
+    return np.random.default_rng([whole("seed", seed, 0, 2**63), *b"lcapy"])
 
 
 def blank_rows(n: int | None) -> pd.DataFrame:
@@ -85,14 +86,20 @@ def blank_rows(n: int | None) -> pd.DataFrame:
 
 
 def with_classes(
-    frame: pd.DataFrame, classes: Mapping[str, Array], class_labels: Mapping[str, Sequence[str]]
+    spec: Spec,
+    frame: pd.DataFrame,
+    classes: Mapping[str, Array],
+    class_labels: Mapping[str, Sequence[str]],
 ) -> pd.DataFrame:
     """`frame` with a column for each latent variable's class, by label or from 1."""
-    columns = {}
+    schema, columns = spec.schema, {}
+    # An earlier simulation's classes are stale, so they are replaced unless the model reads them.
+    read = {*schema.responses, *(name for own in schema.terms.values() for name in own.variables)}
+    read |= {str(schema.settings.group)}
     for latent, codes in classes.items():
         names = pd.Series(class_labels.get(latent, range(1, codes.max() + 2)))
         if latent:
-            columns[unused_name(latent, frame.columns)] = names.reindex(codes).to_numpy()
+            columns[unused_name(f"true_{latent}", read)] = names.reindex(codes).to_numpy()
     return frame.assign(**columns)
 
 
@@ -198,6 +205,12 @@ class _Drawing:
     def add(self, response: Response) -> None:
         """Draw its column, and any other that its family fills in, such as an event indicator."""
         name, records = response.name, self.records
+        is_cure = any(isinstance(own, PointMass) and own.is_cure for own in response.families)
+        if is_cure and not records.observed(name).any():
+            raise DataError(
+                f"The cured never have the event, so {name!r} cannot be drawn without an end of "
+                f"follow-up. Give each row that time as {name!r}, with an event of 0."
+            )
         wanted = records.observed(name) if self.keep_missing else np.ones(records.rows, bool)
         found = {name: np.full(records.rows, np.nan)}
         for own in self.owners[name]:

@@ -48,7 +48,7 @@ def simulate(
     invariant: str | Sequence[str] | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Draw data from a stated model, with the true class in a further column.
+    """Draw data from a stated model, with the true class in a column such as `true_C`.
 
     Parameters
     ----------
@@ -74,7 +74,7 @@ def simulate(
     >>> import lcapy as lc
     >>> params = {"P(C=1)": 0.7, "y~1[1]": 0, "y~1[2]": 5, "var(y)[1]": 1}
     >>> data = lc.simulate("y ~ 1 | C(2)", params, 5000)
-    >>> data.groupby("C")["y"].mean().round().abs().tolist()
+    >>> data.groupby("true_C")["y"].mean().round().abs().tolist()
     [0.0, 5.0]
     """
     rng = simulation.generator(seed)
@@ -90,7 +90,7 @@ def simulate(
         spec = _specified(parse(formula, classes), frame, settings, list(values), stated)
         theta = _solved(spec)
     _check_possible(spec, theta)
-    return simulation.with_classes(*simulation.draw(spec, theta, frame, rng, False), {})
+    return simulation.with_classes(spec, *simulation.draw(spec, theta, frame, rng, False), {})
 
 
 def _checked(params: object) -> dict[str, float]:
@@ -206,7 +206,7 @@ def _with_placeholders(
             pd.Categorical.from_codes(codes, own, True) if is_text else np.take(own, codes)
         )
     reader = Reader(frame.assign(**columns), ())
-    responses, _ = describe(plan, {name: reader(name, "a response") for name in levels})
+    responses = describe(plan, {name: reader(name, "a response") for name in levels})
     for name, response in responses.items():
         for rule, family in zip(response.rules, response.families, strict=True):
             if response.levels is not None or family.name == "pointmass":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from lcapy.design.schema import Schema
 from lcapy.engine.space.base import connect
 from lcapy.errors import DataError, ModelError, listing
 from lcapy.families import Family, LogLinear
+from lcapy.families.pointmass import PointMass
 from lcapy.syntax.rhs import names_in
 
 _MOST_JOINT_LEVELS = 1_024
@@ -61,25 +62,37 @@ def build(
     return tuple(found)
 
 
+class Support(NamedTuple):
+    """The observed rows that a family cannot have produced, and what it needs of a row."""
+
+    at_pointmass: Array
+    impossible: Array
+    needed: str
+
+
+def support(response: Response, family: Family, rule: Rule, records: Records) -> Support:
+    stored, extras = records.values[response.name], family_extras(rule, records)
+    y, seen = response.values(stored, family), records.observed(response.name)
+    invalid, needed = family.invalid(y, extras)
+    excluded = np.zeros(records.rows, bool)
+    for atom in response.families:
+        if isinstance(atom, PointMass) and not atom.is_cure and family.name != "pointmass":
+            at_atom = response.values(stored, atom) == atom.value
+            excluded |= seen & at_atom & (invalid | family.is_density(y, extras))
+    return Support(excluded, invalid & seen & ~excluded, needed)
+
+
 def excluded_rows(response: Response, family: Family, rule: Rule, records: Records) -> Array:
     """The observed rows that `family` cannot have produced, because a pointmass did.
 
     Any other row outside its support is an error.
     """
-    y, extras = response.values(records.values[response.name], family), family_extras(rule, records)
-    seen = records.observed(response.name)
-    invalid, needed = family.invalid(y, extras)
-    excluded = np.zeros(records.rows, bool)
-    for atom, own in zip(response.families, response.rules, strict=True):
-        if atom.name == "pointmass" and family.name != "pointmass" and "event" not in own.options:
-            at_atom = response.values(records.values[response.name], atom) == own.options.get(
-                "value", 0
-            )
-            excluded |= seen & at_atom & (invalid | family.is_density(y, extras))
-    if (bad := invalid & seen & ~excluded).any():
+    excluded, impossible, needed = support(response, family, rule, records)
+    if impossible.any():
+        values = response.values(records.values[response.name], family)[impossible]
         raise DataError(
             f"{response.name!r} is {family.name}, which needs {needed}, but it has "
-            f"{listing(np.unique(y[bad]).tolist())}. Correct those values, list missing codes in "
+            f"{listing(np.unique(values).tolist())}. Correct those values, list missing codes in "
             "na_values=, or choose another family."
         )
     return excluded
