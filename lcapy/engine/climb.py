@@ -22,6 +22,7 @@ from lcapy.engine.space.base import Step
 _RELAXATION = 1.3  # momentum is unstable past 4/3
 _WINDOW = 4  # steps over which progress is judged
 _HOPE = 12  # a start may yet gain this many times its last window's gain
+_ALIKE = 0.02  # the most that a parameter differs between two visits to one maximum
 _CHEAP = 60_000  # elements in a pass that costs little more than its overhead
 _SINGLE_PRECISION_VARIANCE = 1e-3
 
@@ -78,15 +79,11 @@ class Climb:
         self.theta, self.llf = theta.copy(), np.full(count, -np.inf)
         self.state, self.hits = np.full(count, State.RUNNING), np.ones(count, int)
         self.steps = 0
+        self.noise = 0.0  # how much of a difference in log likelihood rounding can explain
         history = np.full((count, _WINDOW + 1), -np.inf)
         straight = problem.space.straighten(theta)
         self._runners = _Runners(np.arange(count), theta, theta, straight, np.zeros(count), history)
         self._sizes = np.zeros((count, sum(factor.states for factor in workspace.factors)))
-
-    @property
-    def noise(self) -> float:
-        """How much of a difference in log likelihood rounding can explain."""
-        return (4e-7 if self.workspace.dtype == np.float32 else 1e-13) * self.total
 
     @property
     def running(self) -> int:
@@ -105,7 +102,9 @@ class Climb:
             if not self.running:
                 break
             self._step()
-            if self.steps > _WINDOW and (tolerance or race):
+            if race and self.steps % 2 == 1:
+                self._merge()
+            if self.steps > _WINDOW and self.running:
                 self._retire(tolerance, race and self.steps % 2 == 0, to_beat)
             if tick:
                 tick()
@@ -122,10 +121,13 @@ class Climb:
         found = self.workspace.expect(run.point, weights)
         single = self.workspace.dtype == np.float32
         stepped = space.maximize(run.point, found.sums, Step(1e-7 if single else 1e-13))
-        better = (found.llf >= self.llf[run.index] - self.noise) & np.isfinite(stepped.sum(axis=1))
+        fall = self.llf[run.index] - found.llf
+        better = (fall <= self.noise) & np.isfinite(stepped.sum(axis=1))
         better &= np.isfinite(found.llf)
         improved = run.index[better]
         self.theta[improved], self.llf[improved] = run.point[better], found.llf[better]
+        if len(improved):
+            self.noise = self.workspace.noise(found.llf[better].max())
         self._sizes[improved] = np.concatenate(found.sizes).T[better]
         run.history[:, :-1] = run.history[:, 1:]
         run.history[better, -1] = found.llf[better]
@@ -141,7 +143,7 @@ class Climb:
             was_plain = (run.point == run.plain).all(axis=1, keepdims=True)
             point[worse] = stepped[worse] = np.where(was_plain, halved, run.plain)[worse]
             iterate[worse], streak[worse] = space.straighten(point[worse]), 0
-            run.history[worse, :-1] -= 1e3 * self.noise  # a setback is not convergence
+            run.history[~(fall < 3 * self.noise), :-1] -= 1  # a setback is not convergence
         run.point, run.plain, run.previous, run.streak = point, stepped, iterate, streak
         self.steps += 1
         gone, smallest = collapsed(self.problem.model, stepped, found.sums)
@@ -159,18 +161,16 @@ class Climb:
 
     def _retire(self, tolerance: float, race: bool, to_beat: float) -> None:
         run = self._runners
-        if not self.running:
-            return
         gains = run.history[:, -1:] - run.history[:, [0, -3]]
         limit = tolerance + self.noise / 4
         # Convergence that is fast and steady shows before the whole window has passed.
         done = (gains[:, 0] < limit) | ((gains[:, 1] < limit) & (gains[:, 1] < gains[:, 0] / 20))
         states = np.where(done & (tolerance > 0), State.CONVERGED, State.RUNNING)
         if race:
-            self._merge()
-            states = np.where(self.state[run.index] == State.MERGED, State.MERGED, states)
             cost = self.running * self.workspace.elements * self.workspace.model.units
-            if self.steps >= 2 * _WINDOW and (cost > _CHEAP or to_beat > -np.inf):
+            if self.steps >= 2 * _WINDOW and (
+                cost > _CHEAP or to_beat > -np.inf or self.steps > 40
+            ):
                 leaders = np.full(self.pools.max() + 1, to_beat)
                 alive = self.state <= State.CONVERGED
                 np.maximum.at(leaders, self.pools[alive], self.llf[alive])
@@ -188,19 +188,19 @@ class Climb:
         if not near.any():
             return
         distance = np.abs(np.diff(self._signatures(alive), axis=0)).max(axis=1)
-        same = near & (distance < np.clip(0.7 / np.sqrt(self.total), 0.003, 0.02))
+        same = near & (distance < _ALIKE)
         leaders = np.flatnonzero(np.concatenate([[True], ~same]))
         hits = np.add.reduceat(self.hits[alive], leaders)
         self.hits[alive], self.state[alive[1:][same]] = 0, State.MERGED
         self.hits[alive[leaders]] = hits
+        self._stop(self.state[self._runners.index])
 
     def _signatures(self, starts: Array) -> Array:
-        """Summaries that do not depend on the order of classes: sizes, and projected parameters."""
+        """Class sizes and parameters, each sorted across classes so that their order is lost."""
         straight = self.problem.space.straighten(self.theta[starts])
         parts = [np.sort(np.sqrt(np.abs(self._sizes[starts]) / self.total), axis=1)]
         for term in self.problem.model.terms:
-            if term.block.width == 1 and term.block.size:
-                turns = np.arange(1, term.block.size + 1) ** 2
-                probe = np.cos(turns) / np.sqrt(term.block.size)
-                parts.append(np.sort(term.parameters(straight) @ probe, axis=0).T)
+            if term.block.width == 1:
+                by_class = np.sort(straight.take(term.positions.T, axis=1), axis=-1)
+                parts.append(by_class.reshape(len(starts), term.positions.size))
         return np.concatenate(parts, axis=1)

@@ -98,6 +98,10 @@ class Workspace:
         self._chunks: dict[tuple[int, int], _Chunk] = {}
         self._slices: list[slice] = []
 
+    def noise(self, llf: float) -> float:
+        """How much of a difference near this log likelihood rounding can explain."""
+        return float(np.finfo(self.dtype).eps + 1e-14) * (abs(llf) + 3 * self.total_weight)
+
     def slices(self, starts: int) -> list[slice]:
         most = int(CHUNK_ELEMENTS * 4 / self.dtype.itemsize / (self.elements * starts))
         if self.model.units > 2_000:

@@ -89,7 +89,7 @@ def search(
         found = _Found([], 0, [])
         for result in results:
             found = _joined(found, result)
-        noise = _noise(workspace)
+        noise = _noise(workspace, found)
         if extra is not None:
             found = _joined(found, _race(problem, workspace, extra, tick, independent=False))
         rng, each, searched = np.random.default_rng((seed, 1, 1)), count, -np.inf
@@ -112,8 +112,9 @@ def from_start(problem: Problem, theta: Array, tick: Tick = None) -> Search:
         return _conclude(problem, found, 0.0, tick)
 
 
-def _noise(workspace: Workspace) -> float:
-    return 3 * _TOLERANCE + 6e-7 * workspace.total_weight
+def _noise(workspace: Workspace, found: _Found) -> float:
+    """How far apart two visits to one maximum may end."""
+    return 3 * _TOLERANCE + 2 * workspace.noise(found.maxima[0].llf if found.maxima else 0.0)
 
 
 def _joined(one: _Found, other: _Found) -> _Found:
@@ -179,7 +180,7 @@ def _local_search(
 
     One short round is enough if many starts agreed on it and none of its classes is tiny.
     """
-    noise = _noise(workspace)
+    noise = _noise(workspace, found)
     agreed = _hits(found.maxima, noise) >= max(0.3 * starts, 3)
     agreed &= pilot.smallest_class(found.maxima[0].theta) > min(
         25 / min(workspace.total_weight, 2_500), 0.05
@@ -207,12 +208,20 @@ def _local_search(
     return found
 
 
-def distinct(problem: Problem, maxima: Sequence[Maximum], workspace: Workspace) -> list[Maximum]:
-    """Converge rough maxima in full precision, and merge those that turn out to be one."""
-    theta = np.array([own.theta for own in maxima])
-    climb = Climb(problem, workspace, theta)
+def distinct(
+    problem: Problem, maxima: Sequence[Maximum], workspace: Workspace, race: bool = False
+) -> list[Maximum]:
+    """Converge rough maxima in full precision, and merge those that turn out to be one.
+
+    A `race` is only to find the best, so it ends as soon as one is left.
+    """
+    climb = Climb(problem, workspace, np.array([own.theta for own in maxima]))
     climb.hits = np.array([own.hits for own in maxima])
-    climb.run(_MOST_STEPS, 1e-6, race=False)
+    if not race:
+        climb.run(_MOST_STEPS, 1e-6)
+    while race and climb.running and climb.steps < 100:
+        if (climb.run(1, 2e-5, race=True).state <= State.CONVERGED).sum() == 1:
+            break
     merged: list[Maximum] = []
     for at in np.argsort(-climb.llf, kind="stable"):
         if climb.state[at] <= State.CONVERGED:
@@ -234,10 +243,10 @@ def _conclude(problem: Problem, found: _Found, noise: float, tick: Tick) -> Sear
     workspace = Workspace(problem.model)
     maxima, lost = list(found.maxima), sum(own.hits for own in found.collapsed)
     while maxima:
-        close = sum(own.llf > maxima[0].llf - 0.1 - noise for own in maxima)
-        leaders, maxima = _thinned(maxima[:close], noise), maxima[close:]
+        close = sum(own.llf > maxima[0].llf - 0.05 - noise for own in maxima)
+        leaders, maxima = _fewest(maxima[:close]), maxima[close:]
         if len(leaders) > 1:
-            leaders = distinct(problem, leaders, workspace)
+            leaders = distinct(problem, leaders, workspace, race=True)
         if not leaders:
             continue
         best, maxima = leaders[0], leaders[1:] + maxima
@@ -261,8 +270,16 @@ def _thinned(maxima: Sequence[Maximum], noise: float) -> list[Maximum]:
     """One of each run of maxima whose log likelihoods agree to the last digits that are known."""
     kept: list[Maximum] = []
     for own in maxima:
-        if kept and kept[-1].llf - own.llf < min(noise, 0.02):
+        if kept and kept[-1].llf - own.llf < noise:
             kept[-1] = kept[-1]._replace(hits=kept[-1].hits + own.hits)
         else:
             kept.append(own)
+    return kept
+
+
+def _fewest(maxima: Sequence[Maximum]) -> list[Maximum]:
+    """A few of many maxima that are nearly level, as those along a ridge are."""
+    gap = 1e-5
+    while len(kept := _thinned(maxima, gap)) > 8:
+        gap *= 3
     return kept

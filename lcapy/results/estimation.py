@@ -20,10 +20,11 @@ from lcapy.design.settings import Settings
 from lcapy.engine import search, threads
 from lcapy.engine.expectation import log_joint
 from lcapy.engine.newton import Solution
+from lcapy.engine.problem import Problem
 from lcapy.errors import DataError, Diagnostic, LcapyWarning, ModelError
 from lcapy.graph import ModelGraph
 from lcapy.inference import identification, sandwich
-from lcapy.results import ordering, starting
+from lcapy.results import group_search, ordering, starting
 from lcapy.results.fit import Fit
 from lcapy.results.run import Effort, Progress, Run, in_parallel
 from lcapy.syntax.formula import parse
@@ -152,17 +153,21 @@ def estimate(
             found = search.from_start(design.problem, given, tick)
             origin = "stata" if isinstance(start, str) else "given"
         else:
-            mapper = functools.partial(in_parallel, n_jobs=effort.n_jobs)
+            mapper = (
+                None
+                if effort.n_jobs in (None, 1)
+                else functools.partial(in_parallel, n_jobs=effort.n_jobs)
+            )
             ordered = any(len(sets) > 1 for sets in design.spec.interchangeable.values())
             seeds = [own for own in (given, extra) if own is not None]
-            found = search.search(
-                design.problem,
-                effort.starts,
-                effort.seed,
-                np.vstack(seeds) if seeds else None,
-                ordered,
-                mapper if effort.n_jobs is not None else None,
-                tick,
+
+            def searcher(problem: Problem, more: Array | None) -> search.Search:
+                return search.search(
+                    problem, effort.starts, effort.seed, more, ordered, mapper, tick
+                )
+
+            found = group_search.search_groups(
+                design, searcher, np.vstack(seeds) if seeds else None
             )
             origin = "random"
         best = search.Maximum(found.solution.theta, found.solution.llf, found.hits)

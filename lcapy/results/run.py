@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -106,4 +107,5 @@ class Progress:
         elif self.due is not None and time.monotonic() > self.due:
             from tqdm import tqdm
 
-            self.bar = tqdm(initial=self.count, **self.options)
+            watched = "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())
+            self.bar = tqdm(initial=self.count, mininterval=0.2 if watched else 30, **self.options)

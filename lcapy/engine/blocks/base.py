@@ -6,6 +6,7 @@ set, and n for the block's rows. A block has R * width states, and a log density
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Self
@@ -101,8 +102,8 @@ class GeneralBlock(Block):
 
 def product(left: Array, right: Array) -> Array:
     """(..., a) times (a, b), as one matrix product."""
-    rows = int(np.prod(left.shape[:-1])) if left.size == 0 else -1
-    return np.dot(left.reshape(rows, left.shape[-1]), right).reshape(*left.shape[:-1], -1)
+    *outer, inner = left.shape
+    return np.dot(left.reshape(math.prod(outer), inner), right).reshape(*outer, right.shape[1])
 
 
 class WeightedProducts:

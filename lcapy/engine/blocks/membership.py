@@ -60,7 +60,7 @@ class MembershipLogit(GeneralBlock):
                     "products": products(at_risk[:, 0]),
                 }
 
-            return logs.reshape(-1, *logs.shape[2:]), summarize
+            return logs.reshape(len(logs) * self.width, *logs.shape[2:]), summarize
 
         return Kernel(evaluate, 2 * design.nbytes + products.nbytes)
 
