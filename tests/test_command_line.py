@@ -24,7 +24,7 @@ def test_options_reach_the_reader_and_the_fit(tmp_path, capsys):
     load("m99").to_csv(path, sep=";", decimal=",", encoding="utf-16", index=False)
     options = ["--sep", ";", "--decimal", ",", "--encoding", "utf-16", "--na-values", "-99"]
     assert main([MODEL, str(path), *options]) == 0
-    assert "-1617.587" in capsys.readouterr().out
+    assert "-1617.5866" in capsys.readouterr().out
 
 
 def test_warnings_show_under_the_summary(capsys):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import numbers
-import os
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -22,6 +22,7 @@ Level = str | float | bool
 MissingCodes = Sequence[Any] | Mapping[str, Sequence[Any]]
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
+_INVISIBLE = re.compile("[\x00\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _LARGEST = 1e100  # its square must not overflow; Stata stores missing values as 9e307
 _NUMBER_LIKE = re.compile(r"[^\w]*\d[\d.,'/:\s-]*[^\w]*")
 
@@ -82,11 +83,11 @@ class Column:
         own = self if self.levels is not None else _factorized(self.name, self.values)
         assert own.levels is not None
         known: dict[Any, int] = {}
-        for key in (lambda level: label(level).casefold(), label, lambda level: level):
+        for key in (lambda level: _tidy(label(level)).casefold(), label, lambda level: level):
             known.update({key(level): code for code, level in enumerate(levels)})
         recode = np.array(
             [
-                known.get(v, known.get(label(v), known.get(label(v).casefold(), -1)))
+                known.get(v, known.get(label(v), known.get(_tidy(label(v)).casefold(), -1)))
                 for v in own.levels
             ]
             + [-1]
@@ -123,7 +124,7 @@ class Reader:
             return []
         places = [f"{how} in {listing(names, 40)}" for how, names in self._merged.items()]
         message = (
-            f"Labels that differ only in case or outer spaces were merged: {'; '.join(places)}. "
+            f"Labels that differ only in case or spacing were merged: {'; '.join(places)}. "
             "Correct the spellings, or to keep case, make the column a Categorical."
         )
         return [Diagnostic("labels_merged", message)]
@@ -230,8 +231,16 @@ def _parse(value: Any) -> Any:
         return None if value != value else float(value)
     if not isinstance(value, str):
         return value
-    text = value.strip()
-    return float(text) if _NUMBER.fullmatch(text) else text or None
+    text = _tidy(value)
+    number = text.replace("\N{MINUS SIGN}", "-")
+    return float(number) if _NUMBER.fullmatch(number) else text or None
+
+
+def _tidy(text: str) -> str:
+    """Text without the differences that a reader cannot see."""
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+    return " ".join(text.split())
 
 
 def _natural_order(level: Level) -> Any:
@@ -261,7 +270,7 @@ def _merge_case(labels: list[Any], counts: Array) -> list[Any]:
 def _refuse_broken_numbers(name: str, words: list[str], numbers_seen: int) -> None:
     """Numbers with a stray word or a local format among them must not turn into categories."""
     many = len(words) + numbers_seen > 10
-    unit = os.path.commonprefix([word[::-1] for word in words])[::-1].lstrip("0123456789.,")
+    unit = re.sub(r".*\d", "", words[0], flags=re.DOTALL) if words else ""  # as in "70 kg"
     formatted = [word for word in words if _NUMBER_LIKE.fullmatch(word.removesuffix(unit))]
     broken = [word for word in formatted if re.search(r"\d,\d+$", word) and "-" not in word[1:]]
     if many and 2 * (len(formatted) + numbers_seen) > len(words) + numbers_seen:

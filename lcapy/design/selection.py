@@ -14,6 +14,8 @@ from lcapy.design.settings import Settings
 from lcapy.design.terms import variables_in
 from lcapy.errors import DataError, Diagnostic, listing
 
+_EMPTY = "have no observed response"
+
 
 @dataclass
 class Selection:
@@ -42,26 +44,34 @@ def select(
         if not used.any():
             raise DataError(f"subpop={settings.subpop!r} selects no rows.")
     outside = exists & ~used
-    reasons: list[str] = []
+    dropped: dict[str, Array] = {}
     doubtful = False
 
     def drop(rows: Array, reason: str, informative: bool = True) -> None:
         nonlocal doubtful
         rows = rows & used
         if rows.any():
-            reasons.append(f"{_cases(rows, freq)} {reason}")
+            dropped[reason] = dropped.get(reason, False) | rows
             doubtful |= informative
             used[rows] = False
 
+    def drop_lacking(rows: Array, reason: str) -> None:
+        if rows.any() and not plan.measured:  # blank lines in a file lose no information
+            drop(rows & ~_answered(plan, reader), _EMPTY, False)
+        drop(rows, reason)
+
+    def reasons() -> str:
+        return "; ".join(f"{_cases(rows, freq)} {reason}" for reason, rows in dropped.items())
+
     if person is not None:
-        drop(person < 0, f"lack the id {settings.id!r}")
+        drop_lacking(person < 0, f"lack the id {settings.id!r}")
     for name, role in _needed_by_all(plan, reader, settings).items():
         absent = reader.columns[name].missing
         if person is not None:  # a person's value may stand on any one of their rows
             known = np.bincount(person[used], ~absent[used], minlength=person.max() + 1) > 0
             absent = ~known[person]
         _refuse_empty(name, absent, used)
-        drop(absent, f"lack {name!r} ({role})")
+        drop_lacking(absent, f"lack {name!r} ({role})")
     if settings.missing == "listwise":
         incomplete = np.zeros(len(used), bool)
         for name, rules in plan.rules.items():
@@ -70,7 +80,7 @@ def select(
             incomplete |= absent
         drop(incomplete, "are incomplete, under listwise deletion", False)
     if not used.any():
-        raise DataError(f"No rows are left to fit: {'; '.join(reasons)}.")
+        raise DataError(f"No rows are left to fit: {reasons()}.")
     found = Selection(used, used if weights is None else used & (weights > 0), outside)
     informed, lacking = _add_responses(found, plan, reader)
     informed |= plan.measured  # an earlier step's items inform every row
@@ -79,15 +89,22 @@ def select(
         drop(rows & ~informed, f"lack {name!r} (needed by their responses)")
         if (rows & used).any():
             partial.append(f"{_cases(rows & used, freq)} lack {name!r}")
-    drop(~informed, "have no observed response", False)
+    drop(~informed, _EMPTY, False)
     found.weighted &= used
-    sentences = [f"Rows were left out: {'; '.join(reasons)}."] if reasons else []
+    sentences = [f"Rows were left out: {reasons()}."] if dropped else []
     if partial:
         sentences.append(f"Some rows inform only the other equations: {'; '.join(partial)}.")
     if doubtful:
         sentences.append("Fill in those values, or drop the column from the model, to keep them.")
     if sentences:
         found.findings.append(Diagnostic("rows_dropped", " ".join(sentences), doubtful))
+    return found
+
+
+def _answered(plan: Plan, reader: Reader) -> Array:
+    found = np.zeros(len(reader.frame), bool)
+    for name, rules in plan.rules.items():
+        found |= records.has_value(name, rules, reader)
     return found
 
 

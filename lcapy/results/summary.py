@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -72,7 +72,7 @@ def summary(fit: Fit, level: float | None = None, eform: bool = False) -> Table:
 
 
 def overview(fit: Fit) -> Table:
-    """The fit's size, its class profiles and its findings."""
+    """The fit's size, its class profiles, the coefficients of any predictors, and its findings."""
     if not fit.graph.latents:
         return summary(fit)
     criteria = [("AIC", f"{fit.aic:,.3f}"), ("BIC", f"{fit.bic:,.3f}")]
@@ -80,8 +80,36 @@ def overview(fit: Fit) -> Table:
         criteria.append(("Entropy", f"{fit.entropy:.4f}"))
     header, profile = _header(fit), marginals.profile(fit)
     notes = [*header.notes, "See summary(), lcprob(), lcmean() and lcgof() for the full tables."]
-    parts = [replace(profile, facts=())]
+    parts = [replace(profile, facts=()), *_slopes_by_class(fit)]
     return replace(header, facts=[*header.facts, *criteria], parts=parts, notes=notes)
+
+
+def _slopes_by_class(fit: Fit) -> list[Table]:
+    """Equations with predictors, with classes across, since their averages can hide a lot."""
+    coefs = [
+        (own, value)
+        for own, value in zip(fit.spec.parameters.all, fit.estimates.values, strict=True)
+        if own.label.kind == "coef"
+    ]
+    sloped = {own.component for own, _ in coefs if not _is_intercept(own.label)}
+    cells: dict[tuple[str, ...], dict[Hashable, float]] = {}
+    columns: dict[Hashable, int] = {}
+    for own, value in coefs:
+        if own.component in sloped:
+            section = _section(fit, own)
+            equation = f"{section.latent} (log odds)"
+            if section.class_ is not None:
+                equation = _equation(fit, own)
+            row = _group(fit, own.group), equation, _stub(fit, own.label)
+            column = labels.classes(fit, section.latent)[own.class_]
+            cells.setdefault(row, {})[column], columns[column] = value, own.class_
+    if not cells:
+        return []
+    equations = {key: at for at, key in enumerate(dict.fromkeys(row[:2] for row in cells))}
+    rows = sorted(cells, key=lambda row: (equations[row[:2]], row[2] == "_cons"))
+    order = pd.Index(sorted(columns, key=columns.__getitem__), name="class")
+    frame = pd.DataFrame([cells[row] for row in rows]).reindex(columns=order)
+    return [Table(frame, "Coefficients", rows=rows, formats=dict.fromkeys(order, "#.4g"))]
 
 
 def _header(fit: Fit) -> Table:
@@ -118,15 +146,19 @@ def _section(fit: Fit, parameter: Parameter) -> _Section:
     return _Section(parameter.group, component.latent, number)
 
 
+def _group(fit: Fit, group: int | None) -> str:
+    if group is None:
+        return ""
+    (value,) = labels.groups(fit.spec)[group][1]
+    return f"{fit.spec.schema.settings.group}={value}"
+
+
 def _title(fit: Fit, section: _Section) -> str:
-    group = class_ = ""
-    if section.group is not None:
-        (value,) = labels.groups(fit.spec)[section.group][1]
-        group = f"{fit.spec.schema.settings.group}={value}"
+    class_ = ""
     if section.latent and section.class_ is not None:
         prefix = f"{section.latent}=" if len(fit.spec.latents) > 1 else ""
         class_ = f"{prefix}{labels.classes(fit, section.latent)[section.class_]}"
-    return "\n".join(summary_notes.heading(Group=group, Class=class_))
+    return "\n".join(summary_notes.heading(Group=_group(fit, section.group), Class=class_))
 
 
 def _part(

@@ -46,9 +46,9 @@ def _modelled(response: Response, rule: Rule, family: Family) -> list[str]:
             "ordinal": " < ".join(response.labels),
         }[family.name]
     options = rule.columns | {k: rule.options[k] for k in _FAMILY_OPTIONS if k in rule.options}
-    classes = listing((at + 1 for at in rule.classes), 12) if len(response.rules) > 1 else ""
+    stated = f"{response.latent}[{', '.join(str(at + 1) for at in rule.classes)}]"
     return heading(
-        Classes=classes,
+        Equation=stated if len(response.rules) > 1 else "",
         Family=family.name,
         Link=family.link,
         Levels=levels,

@@ -143,6 +143,20 @@ def test_case_and_spaces_are_merged_in_one_warning():
     assert "'Yes ' and 'yes' as 'yes'" in text and all(repr(item) in text for item in ITEMS)
 
 
+@pytest.mark.parametrize(
+    "spelling", ["très\u00a0bien", "très  bien", "très\nbien", "tre\u0300s bien", "très bien\u200b"]
+)
+def test_invisible_differences_make_no_new_level(spelling):
+    data = load("base").map({1: "mal", 2: "très bien"}.get)
+    data.loc[0, "y2"] = spelling
+    assert warned("labels_merged", MODEL, data)[0].llf == BASE_LLF
+
+
+def test_blank_lines_are_noted_without_a_warning():
+    fit = lc.fit(f"{MODEL}; C ~ x", load("cov").reindex(range(503)))
+    assert (fit.llf, fit.nobs, codes(fit)) == (SLOPE_LLF, 500, ["rows_dropped"])
+
+
 def test_case_is_kept_where_it_means_something():
     genotypes = load("gap").map({1: "AA", 2: "Aa", 4: "aa"}.get)
     declared = load("gap").map({1: "a", 2: "A", 4: "b"}.get).astype("category")

@@ -38,7 +38,8 @@ import formulaic
 
 rng, rows = np.random.default_rng(0), 50_000
 data = pd.DataFrame(rng.integers(2, size=(rows, 30))).add_prefix("y")
-data = data.assign(id=range(rows), site=rng.integers(90, size=rows), day=rng.integers(90, size=rows))
+data = data.assign(id=range(rows))
+data["site"], data["day"] = rng.integers(90, size=(2, rows))
 data["name"] = "p" + data["id"].astype(str)
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**29, used + 2**29))
