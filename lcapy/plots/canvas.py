@@ -132,7 +132,7 @@ def slant(names: Sequence[object], room: float) -> tuple[int, float]:
 def name_ticks(ax: Axes, places: Sequence[float], names: Sequence[object], room: float) -> None:
     """Names along the x axis, slanted if they have less `room` than they need."""
     angle = slant(names, room)[0]
-    turned = {"rotation": angle, "ha": "right", "rotation_mode": "anchor"} if angle else {}
+    turned: dict[str, Any] = {"rotation": angle, "ha": "right", "rotation_mode": "anchor"} if angle else {}
     if angle == 90:
         turned["va"] = "center"
     ax.set_xticks(places, [text(name) for name in names], **turned)

@@ -67,13 +67,13 @@ def plot_criteria(
     return row[0]
 
 
-def _lows(values: pd.DataFrame) -> list[tuple[Hashable, Hashable]]:
+def _lows(values: pd.DataFrame) -> list[tuple[Hashable, int]]:
     """Each column that has a value, and the class count at its lowest."""
     return list(values.dropna(axis=1, how="all").idxmin().items())
 
 
 def _lines(
-    ax: Axes, values: pd.DataFrame, sound: pd.DataFrame, ringed: Sequence[tuple[Hashable, Hashable]]
+    ax: Axes, values: pd.DataFrame, sound: pd.DataFrame, ringed: Sequence[tuple[Hashable, int]]
 ) -> None:
     values = values.sort_index()
     for number, name in enumerate(values):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lcapy.design.columns import Level, Reader, label
-from lcapy.errors import ModelError, listing
+from lcapy.errors import ModelError
 from lcapy.plots import canvas, estimates, sections
 from lcapy.results import averages, labels
 from lcapy.results.scenarios import inputs_of
@@ -129,8 +129,8 @@ def _draw(
         class_level = len(grid) + len(prefix) + (len(fit.spec.latents) > 1)
         classes = [frame.xs(own, level=class_level) for own in labels.classes(fit, name)]
         handles = _lines(panel, classes, categorical)
-        settings = listing((f"{own} = {label(grid[own])}" for own in fixed), 12)
-        parts = [name * (len(fit.spec.latents) > 1), sections.group_title(fit, prefix), settings]
+        setting = sections.setting_title(fit, prefix, {own: grid[own] for own in fixed})
+        parts = [name * (len(fit.spec.latents) > 1), setting]
         panel.set_title(canvas.text("; ".join(filter(None, parts)), 36))
         panel.set_xlabel(canvas.text(x, 40))
         canvas.rule_lines(panel)

@@ -44,7 +44,7 @@ def plot_transitions(
             values = own.loc[labels.classes(fit, earlier), labels.classes(fit, later)].to_numpy()
             _shade(panel, values, names[earlier], names[later], "Blues", 1, ".2f")
             panel.set(xlabel=canvas.text(f"To {later}"), ylabel=canvas.text(f"From {earlier}"))
-            panel.set_title(canvas.text(sections.group_title(fit, prefix)))
+            panel.set_title(canvas.text(sections.setting_title(fit, prefix, at)))
     return grid[0][0]
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from lcapy.design.columns import label
 from lcapy.design.components.base import Output
 from lcapy.design.responses import Response
 from lcapy.errors import ModelError, listing, suggest
@@ -49,6 +50,12 @@ def chosen_groups(fit: Fit, group: object) -> list[tuple[int | None, tuple[Hasha
 
 def group_title(fit: Fit, groups: Sequence[Hashable]) -> str:
     return f"{fit.spec.schema.settings.group} = {listing(groups)}" if groups else ""
+
+
+def setting_title(fit: Fit, groups: Sequence[Hashable], at: Mapping[str, Any] | None) -> str:
+    """The group and the fixed predictors that a panel is drawn for."""
+    fixed = listing((f"{name} = {label(value)}" for name, value in (at or {}).items()), 12)
+    return "; ".join(filter(None, [group_title(fit, groups), fixed]))
 
 
 def response_names(fit: Fit, responses: Responses) -> dict[str, str]:
