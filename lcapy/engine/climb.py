@@ -22,7 +22,6 @@ from lcapy.engine.space.base import Step
 _RELAXATION = 1.3  # momentum is unstable past 4/3
 _WINDOW = 4  # steps over which progress is judged
 _HOPE = 12  # a start may yet gain this many times its last window's gain
-_ALIKE = 0.02  # the most that a parameter differs between two visits to one maximum
 _CHEAP = 60_000  # elements in a pass that costs little more than its overhead
 _SINGLE_PRECISION_VARIANCE = 1e-3
 
@@ -188,7 +187,8 @@ class Climb:
         if not near.any():
             return
         distance = np.abs(np.diff(self._signatures(alive), axis=0)).max(axis=1)
-        same = near & (distance < _ALIKE)
+        # Two maxima differ somewhere by about what one case can change a root of a probability.
+        same = near & (distance < np.clip(0.9 / np.sqrt(self.total), 0.01, 0.05))
         leaders = np.flatnonzero(np.concatenate([[True], ~same]))
         hits = np.add.reduceat(self.hits[alive], leaders)
         self.hits[alive], self.state[alive[1:][same]] = 0, State.MERGED

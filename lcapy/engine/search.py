@@ -181,7 +181,7 @@ def _local_search(
     One short round is enough if many starts agreed on it and none of its classes is tiny.
     """
     noise = _noise(workspace, found)
-    agreed = _hits(found.maxima, noise) >= max(0.3 * starts, 3)
+    agreed = _hits(found.maxima, noise + 0.05) >= max(0.3 * starts, 3)
     agreed &= pilot.smallest_class(found.maxima[0].theta) > min(
         25 / min(workspace.total_weight, 2_500), 0.05
     )
@@ -226,7 +226,7 @@ def distinct(
     for at in np.argsort(-climb.llf, kind="stable"):
         if climb.state[at] <= State.CONVERGED:
             hits = int(climb.hits[at])
-            if merged and merged[-1].llf - climb.llf[at] < SAME:
+            if merged and merged[-1].llf - climb.llf[at] < (_TOLERANCE if race else SAME):
                 merged[-1] = merged[-1]._replace(hits=merged[-1].hits + hits)
             else:
                 merged.append(Maximum(climb.theta[at], float(climb.llf[at]), hits))

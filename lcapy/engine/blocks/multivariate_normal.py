@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lcapy.arrays import Array
+from lcapy.engine import batched
 from lcapy.engine.blocks.base import (
     Block,
     GeneralBlock,
@@ -79,13 +80,13 @@ class NormalEquations(Block):
         covariance = np.zeros((*theta.shape[:-1], len(self.values), len(self.values)))
         entries = theta[..., len(self.response) :]
         covariance[..., self.left, self.right] = covariance[..., self.right, self.left] = entries
-        return _cholesky(covariance)
+        return batched.cholesky(covariance)
 
     def moments(self, theta: Array, dtype: DTypeLike = float) -> Moments:
         slopes = np.zeros((*theta.shape[:-1], len(self.values), len(self.design)), dtype)
         slopes[..., self.response, self.column] = theta[..., : len(self.response)]
         root = self._root(theta)
-        inverse = np.linalg.inv(root)
+        inverse = batched.solve(root, np.broadcast_to(np.eye(len(self.values)), root.shape))
         log_determinant = 2 * np.log(np.diagonal(root, 0, -2, -1)).sum(axis=-1, keepdims=True)
         precision = inverse.swapaxes(-1, -2) @ inverse
         return Moments(slopes, precision.astype(dtype), log_determinant.astype(dtype))
@@ -250,12 +251,3 @@ def multivariate_normal(values: Array, *arguments: Any) -> NormalEquations:
 
 
 MultivariateNormal = multivariate_normal
-
-
-def _cholesky(matrices: Array) -> Array:
-    """Lower Cholesky factors; NaN, not an error, for one that is not positive definite."""
-    root = np.zeros_like(matrices)
-    for j in range(matrices.shape[-1]):
-        column = matrices[..., j:, j] - (root[..., j:, :j] @ root[..., j, :j, None])[..., 0]
-        root[..., j:, j] = column / np.sqrt(column[..., :1])
-    return root

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lcapy.arrays import Array
+from lcapy.engine import batched
 from lcapy.engine.blocks.base import Sums
 from lcapy.engine.model import Term
 from lcapy.engine.space.base import Directions, Part, Restriction, Step, equations, solve
@@ -76,7 +77,7 @@ class AffinePart(Part):
 def _newton(gradient: Array, curvature: Array, ridge: Array) -> Array:
     each = np.arange(gradient.shape[-1])
     curvature[..., each, each] += 1e-6 * np.abs(curvature[..., each, each]) + ridge[:, None]
-    return np.linalg.solve(curvature, gradient[..., None])[..., 0]
+    return batched.solve(curvature, gradient[..., None])[..., 0]
 
 
 def _shorten(change: Array, values: Array, positive: Array) -> Array:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lcapy.arrays import Array
+from lcapy.engine import batched
 from lcapy.engine.space.base import Restriction, contradiction, equations, solve
 
 
@@ -72,7 +73,7 @@ class RestrictedSimplex:
     def _multipliers(self, scale: Array, excess: Array) -> Array:
         normal = (self.matrix * scale[..., None, :]) @ self.matrix.T
         normal += 1e-15 * scale.max(axis=-1)[..., None, None] * np.eye(len(self.matrix))
-        multipliers: Array = np.linalg.solve(normal, excess[..., None])[..., 0] @ self.matrix
+        multipliers: Array = batched.solve(normal, excess[..., None])[..., 0] @ self.matrix
         return multipliers
 
     def excess(self, values: Array, gradient: Array) -> Array:
