@@ -68,7 +68,7 @@ def resampler(sample: Sample, by_case: bool = False) -> Resampler:
     stratum = np.zeros(count, int) if survey is None else survey.stratum
     if survey is not None and survey.cluster is not None:
         first, item = collapse([stratum, survey.cluster], count)
-        copies = np.ones(len(first))
+        copies: Array = np.ones(len(first))
     else:
         alike = [np.arange(count)] if by_case else [sample.case_unit, weight]
         first, item = collapse([stratum, *alike], count)

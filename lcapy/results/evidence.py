@@ -45,8 +45,11 @@ def difference(a: Fit, b: Fit) -> str:
 def fingerprint(fit: Fit) -> Array:
     """Sums over cases (3, 4) of hashes of their responses: plain, weighted, and with their kind.
 
-    Sums do not change when rows are reordered, or merged under `freq`.
+    Sums do not change when rows are reordered, or merged under `freq`. Saved files hold them,
+    so the hash must never change.
     """
+    if fit.stored is not None:
+        return fit.stored.fingerprint
     sample, responses = fit.design.sample, fit.spec.schema.responses
     values = kinds = np.zeros(sample.records.rows, np.uint64)
     for name in sorted(responses):

@@ -18,7 +18,7 @@ from lcapy.inference.covariance import CONSTRAINED, NOT_IDENTIFIED
 from lcapy.report.table import Table
 from lcapy.results.combinations import Combinations, combine, read
 from lcapy.results.tables import derived_table
-from lcapy.results.verdict import HypothesisTest
+from lcapy.results.verdict import HypothesisTest, wald
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
@@ -55,17 +55,16 @@ def wald_test(fit: Fit, restrictions: str | Sequence[str]) -> HypothesisTest:
         found = combine(fit, read(fit, restrictions))
         _check_one_scale(fit, found)
         reason = _why_withheld(found)
-        kept = list(range(len(found.rows))) if reason else _independent(found)
-        statistic, reason = (math.nan, reason) if reason else _statistic(found, kept)
-    lines = [f"({at + 1}) {_text(row, equation=True)}" for at, row in enumerate(found.rows)]
+        lines = [f"({at + 1}) {_text(row, equation=True)}" for at, row in enumerate(found.rows)]
+        if reason:
+            return HypothesisTest(
+                "\n".join(["Wald test", *lines]), math.nan, len(lines), None, reason
+            )
+        kept = _independent(found)
+        test = wald(*_orthonormal(found, kept), fit.covariance.df)
     dropped = [at + 1 for at in range(len(lines)) if at not in kept]
     notes = [f"Dropped as redundant: restriction {listing(dropped, 20)}."] if dropped else []
-    design_df, count = fit.covariance.df, len(kept)
-    denominator = None if design_df is None else design_df - count + 1
-    if design_df is not None and denominator is not None:
-        statistic *= denominator / (count * design_df)
-    title = "Wald test" if design_df is None else "Adjusted Wald test"
-    return HypothesisTest("\n".join([title, *lines]), statistic, count, denominator, reason, notes)
+    return replace(test, title="\n".join([test.title, *lines]), notes=notes)
 
 
 def _check_one_scale(fit: Fit, found: Combinations) -> None:
@@ -123,17 +122,11 @@ def _independent(found: Combinations) -> list[int]:
     return kept
 
 
-def _statistic(found: Combinations, kept: list[int]) -> tuple[float, str]:
+def _orthonormal(found: Combinations, kept: list[int]) -> tuple[Array, Array]:
+    """The same hypothesis, as values and their covariance, free of the predictors' units."""
     estimates = found.estimates
     basis, triangle = np.linalg.qr(estimates.loadings[kept].toarray().T)
-    spread, axes = np.linalg.eigh(basis.T @ estimates.matrix @ basis)
-    if spread[0] <= 1e-11 * spread[-1]:
-        return math.nan, (
-            "the covariance of these restrictions is singular. There are too few clusters or "
-            "bootstrap draws to test so many at once."
-        )
-    distance: Array = np.linalg.solve(triangle.T, estimates.values[kept]) @ axes
-    return float((distance**2 / spread).sum()), ""
+    return np.linalg.solve(triangle.T, estimates.values[kept]), basis.T @ estimates.matrix @ basis
 
 
 def lincom(

@@ -65,7 +65,7 @@ class Refitter:
     def __call__(self, weights: Array) -> Refits:
         """The maximum nearest to the estimates, for each row of `weights` (samples, units)."""
         theta = np.tile(self.start, (len(weights), 1))
-        failure = np.array(["" if self._complete(own) else INCOMPLETE for own in weights], object)
+        failure = np.array(["" if self.complete(own) else INCOMPLETE for own in weights], object)
         tried = np.flatnonzero(failure == "")
         if not len(tried):
             return Refits(theta, failure)
@@ -82,7 +82,7 @@ class Refitter:
                     failure[at] = COLLAPSED if state == State.COLLAPSED else NOT_CONVERGED
         return Refits(theta, failure)
 
-    def _complete(self, weights: Array) -> bool:
+    def complete(self, weights: Array) -> bool:
         """Whether a sample leaves every coefficient estimable; else some would never move."""
         for design, unit, rank in self.predictors:
             drawn = np.flatnonzero(weights[unit])

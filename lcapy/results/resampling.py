@@ -137,7 +137,7 @@ def _replicates(
         weights = np.array([sampler.units(seed, draw) for draw in batch])
         theta, failure = refit(weights)
         theta, weights = theta[failure == ""], weights[failure == ""]
-        moves = _coordinates(geometry, theta - refit.theta)
+        moves = coordinates(geometry, theta - refit.theta)
         unbounded = abs(geometry.free).T @ (refit.spec.constraints.simplex < 0) > 0
         usual = np.sqrt(geometry.inverse.diagonal())
         runaways = 0
@@ -149,7 +149,7 @@ def _replicates(
     return moves, failure, runaways
 
 
-def _coordinates(geometry: Geometry, changes: Array) -> Array:
+def coordinates(geometry: Geometry, changes: Array) -> Array:
     """Changes (S, parameters) in the free directions, less their part along a boundary."""
     from scipy.sparse.linalg import norm, splu
 

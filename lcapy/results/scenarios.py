@@ -118,9 +118,12 @@ class Population:
         for _ in range(12):
             ends = [np.clip(values + sign * steps, *limits) for sign in (1, -1)]
             above, below = (self.at({name: end}).records(strict=False) for end in ends)
-            steep = np.zeros(len(values), bool)
+            steep, moved = np.zeros(len(values), bool), False
             for high, low, spread in zip(above.arrays(), below.arrays(), spreads, strict=True):
                 steep |= ~(np.abs(high - low) <= _LARGEST_CHANGE * (spread or np.inf))
+                moved = moved or bool((high != low).any())
+            if not moved and observed.only_jumps(name, steps.max()):
+                break
             if not steep.any() and (ends[0] > ends[1]).all():
                 weights = self.weights / (ends[0] - ends[1])
                 factor = weights.sum() / self.weights.sum()
@@ -130,6 +133,13 @@ class Population:
             f"A term jumps or is infinitely steep at some values of {name!r}, so there is no "
             f"derivative. Compare chosen values instead, with at={{{name!r}: [...]}}."
         )
+
+    def only_jumps(self, name: str, step: float) -> bool:
+        """Whether a predictor enters only through steps, such as I(age > 64.5)."""
+        values = self.numbers(name)
+        inward = values + np.where(values < values.mean(), step, -step)
+        before, after = (self.at({name: own}).records(strict=False) for own in (values, inward))
+        return all((a == b).all() for a, b in zip(before.arrays(), after.arrays(), strict=True))
 
     def take(self, rows: Array) -> Population:
         columns = {n: replace(own, values=own.values[rows]) for n, own in self.columns.items()}

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import special
 
+from lcapy.arrays import Array
 from lcapy.report.table import Table
 
 
@@ -51,8 +53,8 @@ class HypothesisTest:
     @cached_property
     def table(self) -> Table:
         name = "chi2" if self.df_denom is None else "F"
-        row = {"statistic": self.statistic, "df": self.df, "df_denom": self.df_denom}
-        row = {key: value for key, value in row.items() if value is not None} | {"p": self.pvalue}
+        denominator = {} if self.df_denom is None else {"df_denom": self.df_denom}
+        row = {"statistic": self.statistic, "df": self.df, **denominator, "p": self.pvalue}
         formats: dict[Hashable, str] = {"statistic": ".2f", "df_denom": ".10g", "p": ".4f"}
         notes = [*self.notes, *([f"No test: {self.reason}"] if self.reason else [])]
         return Table(pd.DataFrame([row], [name]), self.title, notes=notes, formats=formats)
@@ -67,3 +69,19 @@ class HypothesisTest:
 
     def _repr_html_(self) -> str:
         return self.table._repr_html_()
+
+
+def wald(values: Array, covariance: Array, design_df: float | None) -> HypothesisTest:
+    """The test that `values`, none redundant and all on a like scale, are zero."""
+    count, (spread, axes) = len(values), np.linalg.eigh(covariance)
+    if not spread[0] > 1e-11 * spread[-1] or (design_df is not None and count > design_df):
+        reason = (
+            "the covariance of these restrictions is singular. There are too few clusters or "
+            "bootstrap draws to test so many at once."
+        )
+        return HypothesisTest("Wald test", math.nan, count, None, reason)
+    statistic = float(((values @ axes) ** 2 / spread).sum())
+    if design_df is None:
+        return HypothesisTest("Wald test", statistic, count)
+    left = design_df - count + 1
+    return HypothesisTest("Adjusted Wald test", statistic * left / (count * design_df), count, left)

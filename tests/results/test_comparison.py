@@ -1,0 +1,106 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+import lcapy as lc
+from tests.inference.samples import MODEL, survey
+
+SMALL, LARGE = "score ~ x", "score ~ x + female + region"
+
+
+def test_matches_statsmodels_in_either_order():
+    data = survey()
+    theirs = [smf.ols(formula, data).fit() for formula in (SMALL, LARGE)]
+    small, large = lc.fit(SMALL, data), lc.fit(LARGE, data.sample(frac=1, random_state=0))
+    for found in (lc.lrtest(small, large), lc.lrtest(large, small)):
+        expected = theirs[1].compare_lr_test(theirs[0])
+        assert_allclose([found.statistic, found.pvalue, found.df], expected, rtol=1e-7)
+    frame = lc.compare({"small": small, "large": large}).frame
+    assert frame.index.tolist() == ["small", "large"]
+    assert_allclose(frame["AIC"], [own.aic + 2 for own in theirs])  # we count the variance
+    assert_allclose(frame["BIC"], [own.bic + np.log(900) for own in theirs])
+
+
+def test_the_same_data_in_other_forms_are_comparable():
+    data = survey()
+    expanded = data.loc[data.index.repeat(data.n)].reset_index(drop=True)
+    counted = lc.fit("y1..y5 ~ 1 | C(2)", data, freq="n")
+    assert lc.lrtest(counted, lc.fit(MODEL, expanded)).df == 1
+    assert lc.lrtest(counted, lc.fit("y1..y5 ~ 1 | C(2)", expanded, group="female")).df == 1
+    counts = [lc.fit(f"n ~ 1, family={family}", data) for family in ("poisson", "categorical")]
+    assert lc.compare(counts).frame.index.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("formula", "change", "options", "message"),
+    [
+        ("time ~ x", {}, {}, "only one of them has the response"),
+        (LARGE, {}, {"subpop": "inside"}, "cases"),
+        (LARGE, {}, {"id": "psu"}, "cases"),
+        (LARGE, {"score": lambda own: 2 * own.score}, {}, "differ in value"),
+        (LARGE, {"score": lambda own: own.score.mask(own.index == 5, 0)}, {}, "differ in value"),
+        (LARGE, {}, {"weights": "w"}, "weights differ"),
+        (f"{LARGE}, lcensor=0", {}, {}, "density"),
+    ],
+)
+def test_other_data_are_refused(formula, change, options, message):
+    fits = lc.fit(SMALL, survey()), lc.fit(formula, survey().assign(**change), **options)
+    with pytest.raises(lc.LcapyError, match=message):
+        lc.lrtest(*fits)
+    with pytest.raises(lc.LcapyError, match=message):
+        lc.compare(fits)
+
+
+def test_other_rows_with_the_same_responses_are_refused():
+    data = survey()
+    one, other = data.index[data.y1 == 1][:2]
+    with pytest.raises(lc.LcapyError, match="not the same ones"):
+        lc.lrtest(lc.fit("y1 ~ 1", data.drop(one)), lc.fit("y1 ~ x", data.drop(other)))
+
+
+def test_ratios_that_are_not_chi_squared_are_refused():
+    data = survey()
+    counts = [lc.fit("y1..y5 ~ 1", data, classes=count) for count in (1, 2)]
+    assert lc.compare(counts).frame["BIC"].idxmin() == 2
+    with pytest.raises(lc.LcapyError, match="numbers of classes"):
+        lc.lrtest(*counts)
+    for design in ({"weights": "w"}, {"cluster": "psu"}):
+        fits = [lc.fit(formula, data, **design) for formula in (SMALL, LARGE)]
+        assert "pseudolikelihood" in str(lc.compare(fits))
+        with pytest.raises(lc.LcapyError, match="wald_test"):
+            lc.lrtest(*fits)
+    with pytest.raises(lc.LcapyError, match="neither is nested"):
+        lc.lrtest(lc.fit(SMALL, data), lc.fit("score ~ income", data))
+    for given in ([], counts[0], [counts[0], "fit"]):
+        with pytest.raises(lc.LcapyError, match="fits"):
+            lc.compare(given)
+
+
+def test_doubtful_tests_warn():
+    data = survey()
+    free = lc.fit(MODEL, data)
+    with pytest.warns(lc.LcapyWarning, match="on the boundary"):
+        lc.lrtest(free, lc.fit(MODEL, data, constraints="P(y1=1)[1] = 0"))
+    counts = [lc.fit(f"visits ~ x, family={own}", data) for own in ("poisson", "nbinomial")]
+    with pytest.warns(lc.LcapyWarning, match="on the boundary"):
+        lc.lrtest(*counts)
+    small = lc.fit("y1..y5 ~ 1 | C(2)", data)
+    with pytest.warns(lc.LcapyWarning, match="lower log likelihood"):
+        assert np.isnan(lc.lrtest(small, dataclasses.replace(free, llf=small.llf - 1)).pvalue)
+    with pytest.warns(lc.LcapyWarning, match="may not be nested"):
+        lc.lrtest(lc.fit("score ~ income", data), lc.fit(LARGE, data))
+
+
+def test_loaded_fits_are_compared_and_tested_like_the_originals(tmp_path):
+    small, large = lc.fit("y1..y5 ~ 1 | C(2)", survey()), lc.fit(MODEL, survey()).bootstrap(20)
+    large.save(tmp_path / "large.json")
+    loaded = lc.load(tmp_path / "large.json")
+    assert lc.lrtest(small, loaded).statistic == lc.lrtest(small, large).statistic
+    assert_allclose(lc.compare([small, loaded]).frame, lc.compare([small, large]).frame)
+    assert_allclose(loaded.lincom("P(C=2)").frame, large.lincom("P(C=2)").frame)
+    assert_allclose(loaded.margins({"x": [0, 1]}).frame, large.margins({"x": [0, 1]}).frame)
+    with pytest.raises(lc.LcapyError, match="differ in value"):
+        lc.lrtest(lc.fit("y1..y5 ~ 1 | C(2)", survey(seed=1)), loaded)
