@@ -29,6 +29,7 @@ _STYLE = """<style>
 & table.lc-facts td {padding: 0 0 0 1em; white-space: normal; max-width: 36em}
 & .lc-note {width: 0; min-width: max(100%, 24em); margin-top: .4em; font-size: .9em}
 & .lc-note {white-space: pre-wrap; text-align: left}
+& .lc-warning {font-size: 1em; font-weight: 600; border-left: 4px solid; padding-left: .6em}
 & .lc-star {display: inline-block; width: 0}
 & .lc-part {margin: 1em 0}
 </style>""".replace("&", ".lcapy.lcapy")
@@ -61,7 +62,8 @@ def _page(page: Page) -> Iterator[str]:
     for part in page.parts:
         yield from ('<div class="lc-part">', *_page(part), "</div>")
     for note in page.notes:
-        yield f'<div class="lc-note">{"<br>".join(map(_escape, note))}</div>'
+        kind = "lc-note lc-warning" if "".join(note).startswith("Warning") else "lc-note"
+        yield f'<div class="{kind}">{"<br>".join(map(_escape, note))}</div>'
 
 
 def _grid(grid: Grid) -> Iterator[str]:

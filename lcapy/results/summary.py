@@ -64,11 +64,13 @@ def summary(fit: Fit, level: float | None = None, eform: bool = False) -> Table:
     sections: dict[_Section, dict[str | None, list[int]]] = {}
     for at, own in enumerate(parameters):
         sections.setdefault(_section(fit, own), {}).setdefault(ratios[at], []).append(at)
-    parts = [Table(pd.DataFrame(), block) for block in summary_notes.responses(fit.spec)]
+    memberships: list[Table] = []
+    responses = [Table(pd.DataFrame(), block) for block in summary_notes.responses(fit.spec)]
     for section, by_ratio in sections.items():
         first, *rest = (_part(fit, frame, own, level, ratio) for ratio, own in by_ratio.items())
-        parts += [replace(first, title=_title(fit, section)), *rest]
-    return replace(_header(fit), frame=frame, parts=parts, level=level)
+        tables = memberships if section.class_ is None else responses
+        tables += [replace(first, title=_title(fit, section)), *rest]
+    return replace(_header(fit), frame=frame, parts=[*memberships, *responses], level=level)
 
 
 def overview(fit: Fit) -> Table:

@@ -157,7 +157,8 @@ def test_thousands_of_items_do_not_underflow():
     rng = np.random.default_rng(0)
     second = np.arange(150) >= 90
     answers = rng.random((150, 2500)) < np.where(second, 0.6, 0.4)[:, None]
-    fit = lc.fit("y0..y2499 ~ 1 | C(2)", pd.DataFrame(answers).add_prefix("y"), progress=False)
+    data = pd.DataFrame(answers).add_prefix("y")
+    fit = lc.fit("y0..y2499 ~ 1 | C(2)", data, starts=8, progress=False)
     known = sum(
         stats.bernoulli.logpmf(own, own.mean(axis=0)).sum() + len(own) * np.log(len(own) / 150)
         for own in (answers[second], answers[~second])

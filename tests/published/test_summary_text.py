@@ -20,6 +20,12 @@ def test_families_levels_and_equalities_are_stated():
     assert "Equal across classes: var(glucose), var(sspg). To free them, add equal=none." in text
 
 
+def test_warnings_stand_out_in_html():
+    with pytest.warns(lc.LcapyWarning):
+        fit = lc.fit("A..D ~ 1 | C(3)", lc.datasets.load("values"))
+    assert 'lc-warning">Warning (not_identified)' in fit.summary().to_html()
+
+
 def test_each_kind_of_ratio_has_its_own_heading():
     fit = lc.fit("PURPOSE..COOPERAT ~ 1 | C(2)", lc.datasets.load("gss82"))
     text = words(fit.summary(eform=True))
