@@ -14,6 +14,7 @@ from lcapy.design.records import Records
 from lcapy.design.sample import Sample
 from lcapy.design.spec import Spec
 from lcapy.inference.covariance import Local, differentiate
+from lcapy.results.network import Network
 
 _ROWS = 4_096
 _ELEMENTS = 400_000
@@ -31,9 +32,9 @@ class Rows(NamedTuple):
         rows = np.flatnonzero(self.records.in_group(group))
         return Rows(self.records.take(rows), self.weights[rows])
 
-    def chunks(self) -> Iterator[Rows]:
-        for start in range(0, self.records.rows, _ROWS):
-            run = slice(start, start + _ROWS)
+    def chunks(self, size: int = _ROWS) -> Iterator[Rows]:
+        for start in range(0, self.records.rows, size):
+            run = slice(start, start + size)
             yield Rows(self.records.take(run), self.weights[run])
 
 
@@ -48,6 +49,14 @@ def fitted_rows(sample: Sample, by_person: bool = False) -> Rows:
     return Rows(sample.records, weights)
 
 
+def unit_weights(sample: Sample, group: int | None) -> Array:
+    """The weight of each unit, or zero if it is outside the group."""
+    inside = sample.records.in_group(group)
+    if sample.owner is not None:
+        inside = inside[np.flatnonzero(np.diff(sample.owner, prepend=-1))]
+    return np.asarray(sample.weights * inside)
+
+
 def memberships(spec: Spec, group: int | None) -> list[Membership]:
     return [own for own in spec.memberships if own.group in (None, group)]
 
@@ -58,26 +67,6 @@ def measurements(spec: Spec, group: int | None) -> list[Measurement]:
 
 def shares_vary(spec: Spec) -> bool:
     return any(own.terms.variables for own in spec.memberships)
-
-
-def prior(
-    spec: Spec, values: Sequence[Array], records: Records, group: int | None, kept: Sequence[str]
-) -> Array:
-    """Prior probabilities of the latent variables `kept`, (..., their classes, rows or 1).
-
-    `values` holds the parameters (..., sets, size) of each of `memberships(spec, group)`.
-    """
-    axis = {name: at for at, name in enumerate(spec.latents)}
-    operands: list[Any] = []
-    for own, parameters in zip(memberships(spec, group), values, strict=True):
-        names = (*own.prior.parents, own.latent)
-        operands += [
-            own.probabilities(parameters, records),
-            [..., *map(axis.get, names), len(axis)],
-        ]
-    wanted: list[Any] = [..., *map(axis.get, kept), len(axis)]
-    found: Array = np.einsum(*operands, wanted, optimize=len(axis) > 2)
-    return found
 
 
 def average(function: Callable[[Records], Array], rows: Rows) -> Array:
@@ -101,37 +90,52 @@ def share_values(
     spec: Spec, theta: Array, rows: Rows, group: int | None, kept: Sequence[str]
 ) -> Array:
     """The mean prior probabilities alone, in the shape of the latent variables `kept`."""
-    values = [theta[own.positions] for own in memberships(spec, group)]
-    return average(lambda records: prior(spec, values, records, group, kept), rows)
+    network = Network(spec, theta, ancestry(spec, group, kept))
+    return average(lambda records: network.joint(network.factors(records), kept), rows)
 
 
 def shares(spec: Spec, theta: Array, rows: Rows, group: int | None, kept: Sequence[str]) -> Local:
     """The mean prior probability of each joint class of `kept`, with its derivatives."""
-    owners = memberships(spec, group)
-    positions = np.concatenate([own.positions.ravel() for own in owners])
-    edges = np.cumsum([own.positions.size for own in owners])[:-1]
-
-    def function(batch: Array) -> Array:
-        parts = zip(np.split(batch, edges, axis=1), owners, strict=True)
-        values = [part.reshape(len(batch), *own.positions.shape) for part, own in parts]
-        return average(lambda records: prior(spec, values, records, group, kept), rows)
-
-    most = _most(rows, max(own.sets * len(own.classes) for own in owners))
-    return differentiate(function, theta, positions, spec.relative()[positions], most)
+    return mean_product(Network(spec, theta, ancestry(spec, group, kept)), rows, kept)
 
 
-def means(own: Measurement, theta: Array, rows: Rows) -> Iterator[tuple[int, Output, Local]]:
-    """Each class's mean of each of a component's outputs, with its derivatives."""
-    outputs = own.outputs
+def ancestry(spec: Spec, group: int | None, kept: Sequence[str]) -> list[Membership]:
+    """The membership models of `kept` and of all that lead to them. The others sum to one."""
+    owners, needed = memberships(spec, group), set(kept)
+    for _ in owners:
+        needed |= {name for own in owners if own.latent in needed for name in own.prior.parents}
+    return [own for own in owners if own.latent in needed]
+
+
+def mean_product(network: Network, rows: Rows, kept: Sequence[str]) -> Local:
+    """The mean of the network's probabilities of `kept`, with its derivatives."""
+    if not any(own.terms.variables for own in network.owners):
+        rows = Rows(rows.records.take(slice(1)), np.ones(1))
+    values: Any = 0.0
+    slopes: Any = 0.0
+    for records, weights in rows.chunks(int(np.clip(_ELEMENTS // network.cells(kept), 64, _ROWS))):
+        own, derivatives = network.totals(records, weights / rows.weights.sum(), kept)
+        values, slopes = values + own, slopes + derivatives
+    return Local(values, slopes, network.positions)
+
+
+def set_means(own: Measurement, theta: Array, rows: Rows) -> list[Local]:
+    """For each of a component's parameter sets, the means of its outputs, with derivatives."""
 
     def function(batch: Array) -> Array:
         return average(lambda records: own.means(batch[:, None], records), rows)
 
-    for number, positions in zip(own.classes, own.positions, strict=True):
-        found = differentiate(function, theta, positions, own.relative(), _most(rows, len(outputs)))
-        for at, output in enumerate(outputs):
-            yield number, output, Local(found.values[at, None], found.slopes[at, None], positions)
+    most = max(_ELEMENTS // (min(rows.records.rows, _ROWS) * len(own.outputs)), 1)
+    return [differentiate(function, theta, at, own.relative(), most) for at in own.positions]
 
 
-def _most(rows: Rows, elements: int) -> int:
-    return max(_ELEMENTS // (min(rows.records.rows, _ROWS) * elements), 1)
+def by_output(own: Measurement, sets: Sequence[Local]) -> Iterator[tuple[int, Output, Local]]:
+    """The result of `set_means`, for one class and output at a time."""
+    for number, (values, slopes, positions) in zip(own.classes, sets, strict=True):
+        for at, output in enumerate(own.outputs):
+            yield number, output, Local(values[at, None], slopes[at, None], positions)
+
+
+def means(own: Measurement, theta: Array, rows: Rows) -> Iterator[tuple[int, Output, Local]]:
+    """Each class's mean of each of a component's outputs, with its derivatives."""
+    return by_output(own, set_means(own, theta, rows))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 
 import pandas as pd
@@ -35,6 +36,7 @@ from lcapy.results import (
     summary,
     transitions,
 )
+from lcapy.results.digest import Digest
 from lcapy.results.run import Run
 from lcapy.saving import files
 from lcapy.stepwise import analyses
@@ -72,14 +74,16 @@ class Fit:
     class_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     term_labels: Mapping[str, str] = field(default_factory=dict)  # as a pasted command wrote them
     notes: tuple[str, ...] = ()
-    stored: Mapping[str, object] = field(default_factory=dict)  # what a loaded fit cannot compute
+    level: float = 0.95  # of intervals, unless a table is asked for another
+    stored: Digest | None = None  # what a loaded fit has in place of them
 
     @cached_property
     def design(self) -> Design:
         """The model with its data."""
         if self.bound is None:
             raise ModelError(
-                "This needs the fitted rows, which a saved fit does not hold. Fit again."
+                f"{_request()} needs the fitted rows, which a saved fit does not hold. Pass data "
+                "where it takes any, or fit again, with start=this fit."
             )
         return self.bound if self.bound.spec is self.spec else self.bound.with_spec(self.spec)
 
@@ -144,6 +148,8 @@ class Fit:
 
     @cached_property
     def _findings(self) -> tuple[Diagnostic, ...]:
+        if self.stored is not None and self.stored.findings is not None:
+            return self.stored.findings
         return diagnostics.diagnose(self)
 
     @property
@@ -158,7 +164,11 @@ class Fit:
     @property
     def maxima(self) -> pd.DataFrame:
         """The distinct local maxima that were found, best first: `llf`, `hits` and class shares."""
-        return self._maxima.frame.copy()
+        return (self._maxima.frame if self.stored is None else self.stored.maxima).copy()
+
+    def __getstate__(self) -> dict[str, object]:
+        # What is cached can be computed again, and some of it is as long as the data.
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     def __repr__(self) -> str:
         return repr(summary.overview(self))
@@ -192,3 +202,14 @@ class Fit:
     classification = classification.classification
     residuals = residuals.residuals
     transitions = transitions.transitions
+
+
+def _request() -> str:
+    """The name of the function through which the user's code called the package."""
+    frame, name = inspect.currentframe(), ""
+    while frame is not None:
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package not in ("lcapy", "functools"):
+            break
+        name, frame = frame.f_code.co_name, frame.f_back
+    return f"{name}()"

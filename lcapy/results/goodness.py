@@ -51,6 +51,8 @@ class Tests(NamedTuple):
 
 def total_entropy(fit: Fit) -> float:
     """The weighted sum over cases of the entropy of their posteriors."""
+    if fit.stored is not None:
+        return fit.stored.total_entropy
     return float(special.entr(fit.unit_posteriors[1]).sum(axis=0) @ fit.design.sample.weights)
 
 
@@ -84,6 +86,8 @@ def is_sparse(fit: Fit) -> bool:
 
 
 def chi_squared(fit: Fit) -> Tests:
+    if fit.stored is not None:
+        return fit.stored.tests
     spec, sample = fit.spec, fit.design.sample
     shape, cells = table_shape(spec), table_cells(spec)
     if shape is None:

@@ -51,6 +51,15 @@ def groups(spec: Spec) -> list[tuple[int | None, tuple[Hashable, ...]]]:
     return [(code, (natural(level),)) for code, level in enumerate(spec.schema.groups)]
 
 
+def group_level(spec: Spec) -> list[str]:
+    """The name of the groups' level in an index, if there is one."""
+    return [] if spec.schema.groups is None else ["group"]
+
+
+def group_heading(fit: Fit, prefix: tuple[Hashable, ...]) -> tuple[str, ...]:
+    return tuple(f"{fit.spec.schema.settings.group}={own}" for own in prefix)
+
+
 def index(keys: Sequence[tuple[Hashable, ...]], names: Sequence[str]) -> pd.Index:
     """An index whose levels keep the order in which they appear, so that lookups need no sort."""
     if len(names) == 1:

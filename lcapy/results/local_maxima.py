@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
+from lcapy.design.binding import Design
 from lcapy.engine import search, threads
+from lcapy.engine.collapse import collapsed
 from lcapy.engine.expectation import Workspace
+from lcapy.engine.problem import Problem
 from lcapy.engine.search import Maximum
 from lcapy.results import averages, labels, marginals, ordering
 from lcapy.results.run import whole
@@ -26,21 +29,40 @@ class Maxima(NamedTuple):
 
 def converge(fit: Fit) -> Maxima:
     """Take the search's rough maxima to full precision, which only their table needs."""
-    assert fit.design and fit.bound
-    problem, points = fit.bound.problem, list(fit.run.maxima[:_MOST])
+    problem, points = _searched(fit).problem, list(fit.run.maxima[:_MOST])
     with threads.numerics():
         if len(points) > 1:
-            rest = search.distinct(problem, points[1:], Workspace(problem.model))
-            points[1:] = [own for own in rest if abs(own.llf - points[0].llf) > search.SAME]
+            points[1:] = _finished(problem, points[1:], points[0].llf)
         rows = [{"llf": own.llf, "hits": own.hits, **_shares(fit, own)} for own in points]
     return Maxima(pd.DataFrame(rows).rename_axis("maximum"), points)
 
 
+def _finished(problem: Problem, rough: list[Maximum], best: float) -> list[Maximum]:
+    """EM can stall on a ridge, so only Newton's method tells which points are the same."""
+    workspace, exact = Workspace(problem.model), []
+    for own in search.distinct(problem, rough, workspace):
+        solution = search.polish(problem, own.theta, workspace)
+        sums = workspace.expect(solution.theta[None]).sums
+        sound = not collapsed(problem.model, solution.theta[None], sums)[0][0]
+        if sound and abs(solution.llf - best) > search.SAME:
+            exact.append(Maximum(solution.theta, solution.llf, own.hits))
+    merged: list[Maximum] = []
+    for own in sorted(exact, key=lambda own: -own.llf):
+        if merged and merged[-1].llf - own.llf < search.SAME:
+            merged[-1] = merged[-1]._replace(hits=merged[-1].hits + own.hits)
+        else:
+            merged.append(own)
+    return merged
+
+
+def _searched(fit: Fit) -> Design:
+    """The design before any renumbering. For a loaded fit, `design` gives the refusal."""
+    return fit.bound or fit.design
+
+
 def _shares(fit: Fit, point: Maximum) -> dict[str, float]:
-    assert fit.bound
-    spec = (
-        ordering.by_share(fit.bound, point.theta) if fit.run.start == "random" else fit.bound.spec
-    )
+    design = _searched(fit)
+    spec = ordering.by_share(design, point.theta) if fit.run.start == "random" else design.spec
     found: dict[str, float] = {}
     for group, prefix in labels.groups(spec):
         rows = marginals.share_rows(fit, group)
@@ -67,11 +89,14 @@ def at_maximum(fit: Fit, index: int) -> Fit:
     index = whole("The index of a maximum", index, 0, len(points) - 1)
     if index == fit.run.chosen:
         return fit
-    assert fit.bound
+    design = _searched(fit)
     with threads.numerics():
-        problem = fit.bound.problem
+        problem = design.problem
         solution = search.polish(problem, points[index].theta, Workspace(problem.model))
-    other = conclude(fit.bound, solution, fit.covariance.kind, replace(fit.run, chosen=index))
-    other = replace(other, term_labels=fit.term_labels)
+    other = conclude(design, solution, fit.covariance.kind, replace(fit.run, chosen=index))
+    spec = other.spec
+    for own in fit.spec.memberships:
+        spec = spec.with_base(own.latent, own.base)
+    other = replace(other, spec=spec, term_labels=fit.term_labels, level=fit.level)
     warn([finding for finding in other.diagnostics if finding not in fit.run.findings])
     return other

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from lcapy.design.components.base import Output
+from lcapy.arrays import Array
+from lcapy.design.components.base import Measurement, Output
 from lcapy.design.spec import Spec
+from lcapy.errors import ModelError
 from lcapy.inference.covariance import Estimates, Local, stack
 from lcapy.report.table import Table
 from lcapy.results import averages, labels
@@ -35,32 +37,68 @@ def share_rows(fit: Fit, group: int | None) -> Rows:
     return averages.fitted_rows(fit.design.sample, by_person=True).in_group(group)
 
 
-def _group_name(spec: Spec) -> list[str]:
-    return [] if spec.schema.groups is None else ["group"]
+def mean_shares(fit: Fit, group: int | None, kept: Sequence[str]) -> Local:
+    """The sample mean of the prior probability of each joint class of `kept`."""
+    if fit.stored is not None and averages.shares_vary(fit.spec):
+        return fit.stored.shares(fit.spec, group, kept)
+    return averages.shares(fit.spec, fit.theta, share_rows(fit, group), group, kept)
+
+
+def mean_outputs(fit: Fit, own: Measurement, group: int | None) -> list[Local]:
+    """The sample means of a component's outputs, for each of its parameter sets."""
+    if not own.varies:
+        return averages.set_means(own, fit.theta, ONE_ROW)
+    if fit.stored is not None:
+        return fit.stored.means[own.start][group]
+    rows = averages.fitted_rows(fit.design.sample).in_group(group)
+    return averages.set_means(own, fit.theta, rows)
+
+
+def cases(fit: Fit, group: int | None) -> float:
+    """The weighted number of cases in a group."""
+    if group is None:
+        return fit.nobs
+    if fit.stored is not None:
+        return fit.stored.cases[group]
+    return float(averages.unit_weights(fit.design.sample, group).sum())
+
+
+def class_sizes(fit: Fit, latent: str) -> Array:
+    """The expected number of cases in each class, over all groups."""
+    sizes = np.zeros(fit.spec.latents[latent])
+    for group, _ in labels.groups(fit.spec):
+        if fit.stored is not None:
+            shares = mean_shares(fit, group, [latent]).values
+        else:
+            rows = share_rows(fit, group)
+            shares = averages.share_values(fit.spec, fit.theta, rows, group, [latent])
+        sizes += cases(fit, group) * shares
+    return sizes
 
 
 def class_shares(fit: Fit, joint: bool = False) -> Keyed:
     spec, several = fit.spec, len(fit.spec.latents) > 1
     parts, keys = [], []
     for group, prefix in labels.groups(spec):
-        rows = share_rows(fit, group)
         for kept in [list(spec.latents)] if joint else [[name] for name in spec.latents]:
-            parts.append(averages.shares(spec, fit.theta, rows, group, kept))
+            parts.append(mean_shares(fit, group, kept))
             head = (*prefix, *kept) if several and not joint else prefix
             keys += [
                 (*head, *own) for own in itertools.product(*(labels.classes(fit, n) for n in kept))
             ]
     names = (list(spec.latents) if joint else ["latent", "class"]) if several else ["class"]
-    return Keyed(fit.covariance.delta(stack(parts, spec.size)), keys, _group_name(spec) + names)
+    return Keyed(
+        fit.covariance.delta(stack(parts, spec.size)), keys, labels.group_level(spec) + names
+    )
 
 
-def lcprob(fit: Fit, level: float = 0.95, joint: bool = False) -> Table:
+def lcprob(fit: Fit, level: float | None = None, joint: bool = False) -> Table:
     """Class probabilities: the sample mean of the prior, with intervals on the logit scale.
 
     Parameters
     ----------
-    level : float
-        The confidence level.
+    level : float, optional
+        The confidence level, by default 0.95.
     joint : bool
         With several latent variables, give their joint classes and not each one's own.
 
@@ -76,11 +114,13 @@ def lcprob(fit: Fit, level: float = 0.95, joint: bool = False) -> Table:
     >>> fit.lcprob().frame.loc[1].round(4).tolist()
     [0.7208, 0.0581, 0.5945, 0.8196]
     """
+    if not isinstance(joint, bool):
+        raise ModelError(f"joint must be True or False, not {joint!r}.")
     estimates, keys, names = class_shares(fit, joint)
     latents = list(fit.spec.latents)
     rows = None
     if len(latents) == 1:
-        rows = [(*_group_heading(fit, key[:-1]), latents[0], key[-1]) for key in keys]
+        rows = [(*labels.group_heading(fit, key[:-1]), latents[0], key[-1]) for key in keys]
     elif joint:
         heads = [fit.spec.schema.settings.group if name == "group" else name for name in names]
         rows = [
@@ -90,35 +130,30 @@ def lcprob(fit: Fit, level: float = 0.95, joint: bool = False) -> Table:
     return derived_table(fit, estimates, labels.index(keys, names), title, level, True, rows=rows)
 
 
-def _group_heading(fit: Fit, prefix: tuple[Hashable, ...]) -> tuple[str, ...]:
-    return tuple(f"{fit.spec.schema.settings.group}={own}" for own in prefix)
-
-
 def class_means(fit: Fit) -> tuple[Keyed, list[Output]]:
     spec, several = fit.spec, len(fit.spec.latents) > 1
     latent_order = {name: at for at, name in enumerate(spec.latents)}
     response_order = {name: at for at, name in enumerate(spec.schema.responses)}
     found: list[tuple[tuple[int, ...], tuple[Hashable, ...], Output, Local]] = []
     for group, prefix in labels.groups(spec):
-        rows = None
         for own in averages.measurements(spec, group):
-            if own.varies and rows is None:
-                rows = averages.fitted_rows(fit.design.sample).in_group(group)
             names = labels.classes(fit, own.latent)
             head = (*prefix, own.latent) if several else prefix
-            over = rows if own.varies and rows is not None else ONE_ROW
-            for number, output, local in averages.means(own, fit.theta, over):
+            place = group or 0, latent_order[own.latent]
+            for number, output, local in averages.by_output(own, mean_outputs(fit, own, group)):
                 key = (*head, names[number], output.response, output_level(spec, output))
-                order = (
-                    group or 0,
-                    latent_order[own.latent],
-                    number,
-                    response_order[output.response],
+                found.append(
+                    ((*place, number, response_order[output.response]), key, output, local)
                 )
-                found.append((order, key, output, local))
     found.sort(key=lambda entry: entry[0])
     _, keys, outputs, parts = map(list, zip(*found, strict=True))
-    levels = [*_group_name(spec), *(["latent"] if several else []), "class", "response", "level"]
+    levels = [
+        *labels.group_level(spec),
+        *(["latent"] if several else []),
+        "class",
+        "response",
+        "level",
+    ]
     return Keyed(fit.covariance.delta(stack(parts, spec.size)), keys, levels), outputs
 
 
@@ -139,7 +174,7 @@ def output_name(spec: Spec, output: Output) -> str:
     return output.response if plain else f"{output.response}={output.level}"
 
 
-def lcmean(fit: Fit, level: float = 0.95) -> Table:
+def lcmean(fit: Fit, level: float | None = None) -> Table:
     """Each class's response probabilities and means.
 
     With predictors, a class's prediction is averaged over all rows, not weighted by posteriors,
@@ -159,9 +194,9 @@ def lcmean(fit: Fit, level: float = 0.95) -> Table:
     0.7136
     """
     (estimates, keys, names), outputs = class_means(fit)
-    grouped = len(_group_name(fit.spec))
+    grouped = len(labels.group_level(fit.spec))
     rows = [
-        (*_group_heading(fit, key[:grouped]), *key[grouped:-2], output_name(fit.spec, output))
+        (*labels.group_heading(fit, key[:grouped]), *key[grouped:-2], output_name(fit.spec, output))
         for key, output in zip(keys, outputs, strict=True)
     ]
     probabilities = np.array([output.is_probability for output in outputs])
@@ -180,7 +215,7 @@ def profile(fit: Fit) -> Table:
     [0.714, 0.993]
     """
     shares, (means, outputs) = class_shares(fit), class_means(fit)
-    grouped = len(_group_name(fit.spec))
+    grouped = len(labels.group_level(fit.spec))
     cells: dict[tuple[Hashable, ...], dict[Hashable, float]] = {}
     shown: dict[tuple[Hashable, ...], str] = {}
     for key, value in zip(shares.keys, shares.estimates.values, strict=True):
@@ -193,7 +228,7 @@ def profile(fit: Fit) -> Table:
     index = labels.index(keys, [*shares.names[:-1], "response", "level"])
     frame = pd.DataFrame([cells[key] for key in keys], index).rename_axis(columns="class")
     rows = [
-        (*_group_heading(fit, key[:grouped]), *key[grouped:-2], shown.get(key, "Class share"))
+        (*labels.group_heading(fit, key[:grouped]), *key[grouped:-2], shown.get(key, "Class share"))
         for key in keys
     ]
     formats: dict[Hashable, str] = dict.fromkeys(frame.columns, ".3f")

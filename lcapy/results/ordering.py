@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,9 @@ import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.design.binding import Design
+from lcapy.design.components.base import Component
+from lcapy.design.components.item import Item
+from lcapy.design.components.membership import Membership
 from lcapy.design.spec import Spec
 from lcapy.errors import ModelError, listing
 from lcapy.results import averages, labels
@@ -66,22 +69,73 @@ def matching(cost: Array, interchangeable: Sequence[Sequence[int]]) -> list[int]
     return [int(at) for at in order]
 
 
+def groups_are_separate(spec: Spec) -> bool:
+    """Whether there are groups, and neither a parameter nor a constraint belongs to two."""
+    if any(own.group is None for own in spec.components):
+        return False
+    group_of = np.concatenate([np.full(own.positions.size, own.group) for own in spec.components])
+    left, right = group_of[spec.constraints.ties]
+    crossing = (len(set(group_of[row.positions])) > 1 for row in spec.constraints.restrictions)
+    return not (left != right).any() and not any(crossing)
+
+
+def group_orders(spec: Spec, theta: Array, rows: averages.Rows, latent: str) -> list[list[int]]:
+    """For each group, its classes in the order in which their profiles match the others'."""
+    codes = [group for group, _ in labels.groups(spec)]
+    profiles = [class_profiles(spec, theta, rows, latent, group) for group in codes]
+    sizes = np.array([rows.weights @ rows.records.in_group(group) for group in codes])
+    typical, alike = profiles[sizes.argmax()], spec.interchangeable[latent]
+    for _ in range(5):
+        # Inner products ignore a shift or a stretch of one group's responses.
+        orders = [matching(-typical @ own.T, alike) for own in profiles]
+        matched = [own[order] for own, order in zip(profiles, orders, strict=True)]
+        typical = np.average(matched, axis=0, weights=sizes)
+    return orders
+
+
 def _aligned_groups(spec: Spec, theta: Array, rows: averages.Rows, latent: str) -> Spec:
     """When groups share no parameter, nothing but their profiles says which class is which."""
-    settings = spec.schema.settings
-    if (
-        spec.schema.groups is None
-        or settings.constraints
-        or any(c.group is None for c in spec.components)
-    ):
-        return spec
-    first = class_profiles(spec, theta, rows, latent, 0)
-    for group in range(1, len(spec.schema.groups)):
-        own = class_profiles(spec, theta, rows, latent, group)
-        # Inner products ignore a shift or a stretch of one group's responses.
-        order = matching(-first @ own.T, spec.interchangeable[latent])
-        spec = spec.renumbered(latent, order, group)
+    if groups_are_separate(spec):
+        for group, order in enumerate(group_orders(spec, theta, rows, latent)):
+            spec = spec.renumbered(latent, order, group)
     return spec
+
+
+def transferred(source: Spec, theta: Array, target: Spec, group: int = 0) -> Array:
+    """Parameters of `target` under which each class is what `theta` makes it in `source`.
+
+    The models differ at most in their numbering and in what groups share. What only `target`
+    shares is taken from `group`.
+    """
+
+    def subject(own: Component) -> tuple[str, ...]:
+        return (own.latent, *(response.name for response in getattr(own, "responses", ())))
+
+    found: dict[tuple[Any, ...], Component] = {}
+    for own in source.components:
+        found |= {(subject(own), own.group, number): own for number in own.classes}
+    new = np.zeros(target.size)
+    for own in target.components:
+        groups = None, group if own.group is None else own.group
+        keys = ((subject(own), which, own.classes[0]) for which in groups)
+        old = next(found[key] for key in keys if key in found)
+        new[own.positions] = _converted(old, theta[old.positions], own)
+    return new
+
+
+def _converted(old: Component, values: Array, new: Component) -> Array:
+    if isinstance(old, Membership) and isinstance(new, Membership):
+        if old.scaling is None:
+            table = old.probabilities(values, averages.ONE_ROW.records)
+            return table[np.ix_(*new.parent_classes, new.classes)].reshape(new.sets, -1)
+        old = replace(old, base=new.base)
+    rows = [old.reported_classes.index(number) for number in new.reported_classes]
+    if isinstance(old, Item):
+        return values[rows]
+    # A term that a group cannot estimate is absent there, which is a coefficient of zero.
+    reported = dict(zip(old.labels, old.report(values)[rows].T, strict=True))
+    columns = [reported.get(label, np.zeros(len(rows))) for label in new.labels]
+    return new.internal(np.array(columns).reshape(len(columns), len(rows)).T)
 
 
 def reorder(
@@ -111,7 +165,7 @@ def reorder(
     name = _meant(spec, latent)
     count = spec.latents[name]
     if order is not None:
-        listed = [order] if isinstance(order, str | int) else list(order)
+        listed = list(order) if _is_list(order) else [order]
         numbers = [labels.class_number(fit, name, given) for given in listed]
         if sorted(numbers) != list(range(count)):
             raise ModelError(
@@ -133,7 +187,7 @@ def reorder(
     spec = fit.spec
     for own in spec.linked(name) if latent is None else [name]:
         spec = spec.with_base(own, number)
-    return replace(fit, spec=spec)
+    return _rearranged(fit, spec=spec)
 
 
 def relabel(
@@ -163,14 +217,24 @@ def relabel(
         for given, text in names.items():
             new[labels.class_number(fit, name, given)] = str(text)
     else:
-        new = [] if isinstance(names, str) else [str(own) for own in names]
+        new = [str(own) for own in names] if _is_list(names) else []
     count = fit.spec.latents[name]
     if len(new) != count or len(set(new) - {""}) != count:
         raise ModelError(
             f"relabel needs {count} different names, one for each class, not {names!r}."
         )
     renamed = dict.fromkeys(fit.spec.linked(name), tuple(new))
-    return replace(fit, class_labels={**fit.class_labels, **renamed})
+    return _rearranged(fit, class_labels={**fit.class_labels, **renamed})
+
+
+def _rearranged(fit: Fit, **changes: Any) -> Fit:
+    """Saved findings name the classes as they were, so they have to be made again."""
+    stored = None if fit.stored is None else replace(fit.stored, findings=None)
+    return replace(fit, stored=stored, **changes)
+
+
+def _is_list(given: object) -> bool:
+    return isinstance(given, Iterable) and not isinstance(given, str | Set | Mapping)
 
 
 def _meant(spec: Spec, latent: str | None) -> str:

@@ -26,11 +26,12 @@ def derived_table(
     estimates: Estimates,
     index: pd.Index,
     title: str,
-    level: float = 0.95,
+    level: float | None = None,
     is_probability: Array | bool = False,
     **layout: Any,
 ) -> Table:
     """A delta-method table. Probabilities get logit-scale intervals and no test, as in Stata."""
+    level = fit.level if level is None else level
     values, status = estimates.values, estimates.status.copy()
     status[is_probability & (np.minimum(values, 1 - values) < 1e-10) & (status != CONSTRAINED)] = (
         BOUNDARY
