@@ -36,6 +36,9 @@ def log_gamma_tail(w: Array, shape: Array, upper: bool, exact: bool) -> Derivati
     Unless `exact`, the only second derivative is that in w.
     """
     if is_single(w) and not exact and shape.shape[-1] == 1:
+        if upper:  # below this the lower tail is under exp(-17), by Chernoff's bound
+            depth = 17 / shape
+            w = np.maximum(w, -depth - np.sqrt(2 * depth).clip(0, 1))
         # Rows share their shape, so a grid of 8 points to a standard deviation can serve them all.
         density = 8 * np.sqrt(shape.clip(1, np.inf))
         position = w * density

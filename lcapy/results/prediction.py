@@ -76,6 +76,8 @@ class Scored:
         """Prior or posterior probabilities (*classes, rows); NaN without membership predictors."""
         spec, (units, unit) = self.spec, self.units
         model = assemble.model(spec, units, None if posterior else spec.memberships)
+        if not model.terms:  # no row has its membership predictors
+            return np.full((*spec.shape, self.records.rows), np.nan)
         llf, cells = normalize(log_joint(model, self.theta))
         cells = np.where(llf < LOG_ZERO / 2, np.nan, cells)[:, unit]
         for own in spec.memberships:

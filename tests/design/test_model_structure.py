@@ -202,6 +202,17 @@ def test_associated_items_with_a_direct_effect_and_missing_values(tail, same):
     np.testing.assert_allclose(found, np.where(data.u1.isna(), np.nan, own))
 
 
+def test_a_pointmass_on_a_level_has_the_other_classes_outputs():
+    data = lc.datasets.load("values")
+    formula = "A ~ 0 | K(2)[1], family=pointmass{}; A ~ 1 | K[2]; B + C + D ~ 1"
+    fit = lc.fit(formula.format(", value=2"), data)
+    fixed = lc.fit("A + B + C + D ~ 1 | K(2)", data, constraints="P(A=2)[1] = 1")
+    pd.testing.assert_frame_equal(fit.profile().frame, fixed.profile().frame, atol=1e-6)
+    assert fit.simulate().query("true_K == 1")["A"].eq(2).all()
+    with pytest.raises(lc.LcapyError, match="none of its levels"):
+        lc.fit(formula.format(""), data)
+
+
 def test_a_later_statement_leaves_a_pointmass_alone():
     data = lc.datasets.load("doctor_visits").iloc[:300]
     head = "drvisits ~ 0 | C(2)[1], family=pointmass; drvisits ~ age"

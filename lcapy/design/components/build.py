@@ -197,6 +197,15 @@ class _Builder:
         self, response: Response, at: int, group: int | None
     ) -> tuple[Family, tuple[Side, ...]]:
         rule, family = response.rules[at], response.families[at]
+        if (
+            isinstance(family, PointMass)
+            and response.levels
+            and family.value not in response.levels
+        ):
+            raise ModelError(
+                f"The pointmass of {response.name!r} lies at {family.value:g}, which is none of its "
+                f"levels ({listing(response.labels)}). Say where with value=."
+            )
         terms = self.schema.terms[rule.predictors]
         rows = self.rows(response, group) & ~excluded_rows(response, family, rule, self.records)
         if not rows.any():

@@ -17,6 +17,7 @@ from lcapy.design.scaling import Scaling
 from lcapy.design.terms import Terms
 from lcapy.families import Family
 from lcapy.families.base import Units
+from lcapy.families.pointmass import PointMass
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +166,18 @@ class Regressed(Predicted):
 
     @property
     def outputs(self) -> list[Output]:
-        return outputs_of(self.responses[0], self.family.name, self.family.is_probability)
+        family, (response,) = self.family, self.responses
+        if self._mass_level is not None:  # report what the other classes do
+            family = next(own for own in response.families if not isinstance(own, PointMass))
+        return outputs_of(response, family.name, family.is_probability)
+
+    @property
+    def _mass_level(self) -> int | None:
+        """The code of the level on which a pointmass lies, if the response has levels."""
+        levels = self.responses[0].levels
+        if levels is None or not isinstance(self.family, PointMass):
+            return None
+        return levels.index(self.family.value)
 
     def response(self, records: Records) -> Array:
         own = self.responses[0]
@@ -178,6 +190,9 @@ class Regressed(Predicted):
 
     def means(self, values: Array, records: Records) -> Array:
         means = self.family.mean(self.predictors(values, records), self.extras(records))
+        if self._mass_level is not None:
+            level = self.responses[0].labels[self._mass_level]
+            means = [np.array([own.level == level], float) for own in self.outputs]
         shape = (*values.shape[:-1], records.rows)
         return np.stack([np.broadcast_to(mean, shape) for mean in means], axis=-2)
 
@@ -192,9 +207,8 @@ class Regressed(Predicted):
     ) -> dict[str, Array]:
         eta = [np.broadcast_to(e, records.rows) for e in self.predictors(values, records)]
         drawn = self.family.sample(rng, eta, self.response(records), self.extras(records))
-        levels = self.responses[0].levels
-        if levels is not None and self.family.name == "pointmass":
-            drawn["y"] = (drawn["y"][:, None] == np.array(levels, float)).argmax(axis=1)
+        if self._mass_level is not None:
+            drawn["y"] = np.full(records.rows, self._mass_level)
         return drawn
 
 
