@@ -78,6 +78,8 @@ class Climb:
         self.theta, self.llf = theta.copy(), np.full(count, -np.inf)
         self.state, self.hits = np.full(count, State.RUNNING), np.ones(count, int)
         self.steps = 0
+        # From much nearer to zero, a probability takes too long to recover for the race to wait.
+        self._floor = float(np.clip(0.01 / self.total, 1e-7, 1e-4))
         self.noise = 0.0  # how much of a difference in log likelihood rounding can explain
         history = np.full((count, _WINDOW + 1), -np.inf)
         straight = problem.space.straighten(theta)
@@ -109,6 +111,12 @@ class Climb:
                 tick()
         return self
 
+    def reach(self) -> Array:
+        """The log likelihood that each start may yet hope for."""
+        reach, run = np.where(self.state <= State.CONVERGED, self.llf, -np.inf), self._runners
+        reach[run.index] += _HOPE * (run.history[:, -1] - run.history[:, 0])
+        return reach
+
     def keep_best(self, count: int) -> None:
         """Drop all but the `count` best of the starts that are running."""
         rank = np.argsort(np.argsort(-self.llf[self._runners.index], kind="stable"))
@@ -119,7 +127,7 @@ class Climb:
         weights = None if self.weights is None else self.weights[self.pools[run.index]]
         found = self.workspace.expect(run.point, weights)
         single = self.workspace.dtype == np.float32
-        stepped = space.maximize(run.point, found.sums, Step(1e-7 if single else 1e-13))
+        stepped = space.maximize(run.point, found.sums, Step(self._floor if single else 1e-13))
         fall = self.llf[run.index] - found.llf
         better = (fall <= self.noise) & np.isfinite(stepped.sum(axis=1))
         better &= np.isfinite(found.llf)
@@ -173,7 +181,7 @@ class Climb:
                 leaders = np.full(self.pools.max() + 1, to_beat)
                 alive = self.state <= State.CONVERGED
                 np.maximum.at(leaders, self.pools[alive], self.llf[alive])
-                reach = self.llf[run.index] + _HOPE * gains[:, 0] + 0.5 + self.noise
+                reach = self.reach()[run.index] + 0.5 + self.noise
                 hopeless = (reach < leaders[self.pools[run.index]]) & (states == State.RUNNING)
                 states = np.where(hopeless, State.DROPPED, states)
         if states.any():

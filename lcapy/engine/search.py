@@ -82,8 +82,10 @@ def search(
         workspace, pilot = Workspace(model, np.float32), Pilot(problem, _PILOT)
         count = default_starts(problem) if starts is None else starts
         batches = [(min(BATCH, count - at), (seed, at)) for at in range(0, count, BATCH)]
-        if mapper is None or len(batches) == 1:
-            results = [_race_batch(problem, *batch, pilot, workspace, tick) for batch in batches]
+        if len(batches) == 1:
+            results = [_race_batch(problem, *batches[0], pilot, workspace, tick)]
+        elif mapper is None:  # each from scratch, as on a worker, so that they round alike
+            results = [_race_batch(problem, *batch, tick=tick) for batch in batches]
         else:
             results = list(mapper(_race_batch, [(problem, *batch) for batch in batches]))
         found = _Found([], 0, [])
@@ -213,14 +215,17 @@ def distinct(
 ) -> list[Maximum]:
     """Converge rough maxima in full precision, and merge those that turn out to be one.
 
-    A `race` is only to find the best, so it ends as soon as one is left.
+    A `race` is only to find the best, so it ends as soon as that is clear and replicated.
     """
     climb = Climb(problem, workspace, np.array([own.theta for own in maxima]))
     climb.hits = np.array([own.hits for own in maxima])
     if not race:
         climb.run(_MOST_STEPS, 1e-6)
     while race and climb.running and climb.steps < 100:
-        if (climb.run(1, 2e-5, race=True).state <= State.CONVERGED).sum() == 1:
+        alive = climb.run(1, 2e-5, race=True).state <= State.CONVERGED
+        leader = np.where(alive, climb.llf, -np.inf).argmax()
+        safe = climb.hits[leader] > 2 and (climb.reach() >= climb.llf[leader]).sum() == 1
+        if alive.sum() == 1 or safe:
             break
     merged: list[Maximum] = []
     for at in np.argsort(-climb.llf, kind="stable"):
