@@ -16,6 +16,7 @@ from lcapy.design.components.dependent import Associated, Correlated
 from lcapy.design.components.item import Item
 from lcapy.design.components.membership import Membership
 from lcapy.design.components.regressed import Predicted, Regressed
+from lcapy.design.feasible import feasible
 from lcapy.design.records import Records
 from lcapy.design.scaling import resolution_floor
 from lcapy.design.spec import Spec
@@ -46,7 +47,7 @@ def problem(spec: Spec, units: Units) -> Problem:
     assembly = _Assembly(spec, units, fitting=True)
     built = assembly.model(spec.components)
     space = Space(built.terms, spec.constraints)
-    return Problem(built, space, space.project(assembly.initial[None])[0])
+    return Problem(built, space, feasible(spec.components, space, assembly.initial))
 
 
 def model(spec: Spec, units: Units, components: Sequence[Component] | None = None) -> Model:

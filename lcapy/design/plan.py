@@ -14,7 +14,7 @@ from lcapy.design import frames
 from lcapy.design.terms import expand
 from lcapy.errors import ModelError, listing
 from lcapy.families import COLUMN_OPTIONS
-from lcapy.graph import Equation, Latent, ModelGraph, Span, quote
+from lcapy.graph import Association, Equation, Latent, ModelGraph, Span, quote
 from lcapy.syntax.rhs import names_in
 
 NO_LATENT = Latent("", 1)
@@ -73,7 +73,7 @@ def resolve(graph: ModelGraph, frame: pd.DataFrame, measured: bool = False) -> P
     latent_of: dict[str, str] = {}
     first_equation: dict[str, int] = {}
     pairs: dict[tuple[str, str], tuple[str, ...] | None] = {}
-    uniform = []
+    uniform: list[tuple[str, ...]] = []
     for at, equation in enumerate(graph.equations):
         responses = _responses(equation, frame)
         for name in responses:
@@ -82,9 +82,9 @@ def resolve(graph: ModelGraph, frame: pd.DataFrame, measured: bool = False) -> P
             rules = by_class.setdefault(name, {})
             for number in equation.classes or range(1, latent.classes + 1):
                 rules[number - 1] = _refined(rules.get(number - 1), equation)
-        structure = dict(equation.options).get("covariance")
-        if structure not in (None, "diagonal") and equation.classes:
-            raise ModelError("covariance= cannot be limited to some classes. Use constraints=.")
+        if structure := _structure(equation, responses):  # it replaces any earlier one
+            pairs = {pair: None for pair in pairs if not set(pair) <= set(responses)}
+            uniform = [names for names in uniform if not set(names) <= set(responses)]
         if structure in ("unstructured", "exchangeable"):
             pairs.update(dict.fromkeys(itertools.combinations(responses, 2)))
         if structure in ("exchangeable", "identity"):
@@ -97,8 +97,7 @@ def resolve(graph: ModelGraph, frame: pd.DataFrame, measured: bool = False) -> P
                 frames.require(frame, name, "named in ~~")
                 raise ModelError(f"{name!r} is named in ~~ but is not a response. Add {name} ~ 1.")
         left, right = sorted((pair.left, pair.right), key=order.__getitem__)
-        stated = dict(pair.options).get("equal")
-        pairs[left, right] = tuple(map(str, stated)) if isinstance(stated, tuple) else None
+        pairs[left, right] = _pair_equal(pair)
     for left, right in pairs:
         if latent_of[left] != latent_of[right]:
             raise ModelError(f"{left} ~~ {right} joins responses of different latent variables.")
@@ -108,6 +107,30 @@ def resolve(graph: ModelGraph, frame: pd.DataFrame, measured: bool = False) -> P
         _check_prior(prior, latent_of, measured)
     causal_order = _causal_order(rules_of, latents, frame)
     return Plan(priors, rules_of, latent_of, first_equation, causal_order, pairs, uniform, measured)
+
+
+def _structure(equation: Equation, responses: Sequence[str]) -> object:
+    structure = dict(equation.options).get("covariance")
+    if structure not in (None, "diagonal") and equation.classes:
+        raise ModelError("covariance= cannot be limited to some classes. Use constraints=.")
+    if structure not in (None, "diagonal") and len(responses) < 2:
+        raise ModelError(
+            f"covariance={structure} joins the responses of one equation, and {responses[0]!r} is "
+            "alone in its own. List them together with +, or join two with ~~."
+        )
+    return structure
+
+
+def _pair_equal(pair: Association) -> tuple[str, ...] | None:
+    stated = dict(pair.options).get("equal")
+    if not isinstance(stated, tuple):
+        return None
+    if others := set(stated) - {"none", "all", "covariances"}:
+        raise ModelError(
+            f"equal={listing(others)} does not apply to {pair.left} ~~ {pair.right}. Use none or "
+            "covariances."
+        )
+    return tuple(map(str, stated))
 
 
 def _responses(equation: Equation, frame: pd.DataFrame) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lcapy.arrays import Array
+from lcapy.errors import ModelError
 from lcapy.families.base import Derivatives, Extras
 from lcapy.families.incomplete_gamma import log_gamma_tail, log_normalizer
 from lcapy.families.limited import Limited, first_failure, limit_rows
@@ -108,7 +109,7 @@ class Poisson(_Count):
             arrival = special().gammaincinv(least, uniform * chance)
             arrival = np.where(chance > 1e-290, arrival, mean * uniform ** (1 / (least - mean)))
             mean = (mean - np.where(least > 0, arrival, 0)).clip(0)
-        return {"y": least + rng.poisson(mean, len(y))}
+        return {"y": least + _poisson(rng, np.broadcast_to(mean, len(y)))}
 
 
 @dataclass(frozen=True)
@@ -211,7 +212,16 @@ class NegativeBinomial(_Count):
         log_none = np.log1p(rng.random(len(y)) * np.expm1(-size * np.log1p(scale)))
         arrival = least * np.expm1(-log_none / size) / scale
         rate = rng.gamma(size + least, 1 / (1 / scale + arrival))
-        return {"y": least + rng.poisson(rate * (1 - arrival).clip(0))}
+        return {"y": least + _poisson(rng, rate * (1 - arrival).clip(0))}
+
+
+def _poisson(rng: np.random.Generator, mean: Array) -> Array:
+    if not (mean < 1e18).all():
+        raise ModelError(
+            "A count's mean is too large to draw from. Its coefficients are on the log scale: "
+            "check them, and the predictors."
+        )
+    return np.asarray(rng.poisson(mean))
 
 
 def _log1p_excess(x: Array, log1p: Array) -> Array:

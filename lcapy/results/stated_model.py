@@ -274,9 +274,7 @@ def _check_possible(spec: Spec, theta: Array) -> None:
                 raise ModelError(f"{parameter.name} lies below the cutpoint before it.")
             cuts[parameter.component, parameter.at] = value
     for own in spec.components:
-        if isinstance(own, Correlated) and any(
-            np.linalg.eigvalsh(own.covariance(values))[0] <= 0 for values in theta[own.positions]
-        ):
+        if isinstance(own, Correlated) and not all(map(own.is_definite, theta[own.positions])):
             raise ModelError(
                 f"The covariances of {listing(r.name for r in own.responses)} are too large for "
                 "their variances: the matrix must be positive definite."

@@ -90,6 +90,22 @@ def test_polytomous_items(scales, constraints, equations, count):
     assert (fit.n_params, fit.lcgof().frame.loc["df", "value"]) == (count, 26 - count)
 
 
+def test_a_cutpoint_fixed_beyond_where_the_next_would_start(scales):
+    fit = lc.fit("a + b + c ~ 1 | K(2), family=ologit", scales, constraints="cut(a,1)[1] = 1.5")
+    best = item_optimum(scales, list("abc"), 2, lambda s, p: [p["a"][0, 0] - special.expit(1.5)])
+    assert fit.llf == pytest.approx(best, abs=1e-5)
+
+
+def test_a_covariance_fixed_beyond_the_observed_variances(regressions):
+    fit = lc.fit("y + x ~ 1; y ~~ x", regressions, constraints="cov(y,x) = 9")
+
+    def loglike(v):
+        normal = stats.multivariate_normal(v[:2], [[v[2], 9], [9, v[3]]])
+        return normal.logpdf(regressions[["y", "x"]]).sum()
+
+    assert_maximum(fit, loglike, ["y~1", "x~1", "var(y)", "var(x)"])
+
+
 def test_a_probability_fixed_at_one_takes_its_items_other_levels_with_it(scales):
     fit = lc.fit("a + b + c ~ 1 | K(2)", scales, constraints="P(a=1)[1] = 1")
     means = fit.lcmean().frame.loc[(1, "a")]
@@ -136,6 +152,7 @@ def regressions():
         (["y[2] - y[1] = 4"], {"y~1[2]": lambda v: v["y~1[1]"] + 4}),
         (["var(y)[1] = 2 * var(y)[2]"], {"var(y)[1]": lambda v: 2 * v["var(y)[2]"]}),
         (["C~x[2] = y~x[1]"], {"C~x[2]": lambda v: v["y~x[1]"]}),
+        (["var(y)[1] = var(y)[2] + 15"], {"var(y)[1]": lambda v: v["var(y)[2]"] + 15}),
         (["C~1[2] = -6"], {"C~1[2]": lambda v: -6}),
     ],
 )

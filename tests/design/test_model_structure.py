@@ -73,6 +73,7 @@ ONE_COVARIANCE = [("cov(a,c)", "cov(a,b)"), ("cov(b,c)", "cov(a,b)")]
     ("tail", "same", "count"),
     [
         (", covariance=diagonal", ["var"], 10),
+        (", covariance=exchangeable; a + b + c ~ 1, covariance=diagonal", ["var"], 10),
         (", covariance=unstructured", ["var", "cov"], 13),
         (", covariance=unstructured, equal=none", [], 19),
         (", covariance=unstructured, equal=variances", ["var"], 16),
@@ -224,6 +225,8 @@ def test_a_later_statement_leaves_a_pointmass_alone():
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
+        ("a ~ 1, covariance=unstructured; b ~ 1", "alone in its own"),
+        ("a + b ~ x | C(2); a ~~ b, equal=x", "does not apply"),
         ("a ~ b | C(2); b ~ a", "cycle"),
         ("a ~ x | C(2), equal=w", "equal=w names no term"),
         ("a ~ 1 | C(2)[1]", "no equation in class 2"),

@@ -104,6 +104,7 @@ PAIR = {"a~1": 0, "b~1": 0, "var(a)": 1, "var(b)": 1}
         ("a ~ 1; b ~ center(a)", PAIR, "learns a transformation"),
         ("y ~ one", {"y~1": 0, "y~one": 1, "var(y)": 1}, "must vary"),
         ("y ~ absent", {"var(y)": 1}, "absent"),
+        ("y ~ 1, family=poisson", {"y~1": 60}, "log scale"),
         ("a..b ~ 1", PAIR, "numbered run"),
     ],
 )

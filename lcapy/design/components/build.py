@@ -203,8 +203,8 @@ class _Builder:
             and family.value not in response.levels
         ):
             raise ModelError(
-                f"The pointmass of {response.name!r} lies at {family.value:g}, which is none of its "
-                f"levels ({listing(response.labels)}). Say where with value=."
+                f"The pointmass of {response.name!r} lies at {family.value:g}, which is none of "
+                f"its levels ({listing(response.labels)}). Say where with value=."
             )
         terms = self.schema.terms[rule.predictors]
         rows = self.rows(response, group) & ~excluded_rows(response, family, rule, self.records)

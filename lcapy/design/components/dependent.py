@@ -54,6 +54,10 @@ class Correlated(Predicted):
             matrix[a, b] = matrix[b, a] = entry
         return matrix
 
+    def is_definite(self, values: Array) -> bool:
+        scales = np.array([side.units.scale for side in self.sides])
+        return bool(np.linalg.eigvalsh(self.covariance(values) / np.outer(scales, scales))[0] > 0)
+
     def survival(self, values: Array, records: Records) -> dict[str, Array | None]:
         from scipy.special import ndtr
 
