@@ -1,0 +1,42 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import lcapy as lc
+from benchmarks import workloads
+from lcapy.engine import newton, search, threads
+from lcapy.engine.starts import Pilot
+from tests.engine.models import MODELS, problem
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_gradient_vanishes_at_the_solution(name):
+    with threads.numerics():
+        solution = search.search(problem(name), starts=12).solution
+    assert solution.converged
+    assert np.abs(solution.tangent.basis.T @ solution.information.gradient).max() < 1e-4
+
+
+def test_newton_leaves_the_saddle_where_all_classes_are_alike():
+    with threads.numerics():
+        own = problem("items")
+        from_saddle = newton.finish(own, own.space.project(Pilot(own, 1_000).null[None])[0])
+        assert from_saddle.llf == pytest.approx(search.search(own).solution.llf, abs=1e-8)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_class_of_a_dozen_rows_in_five_thousand_is_found(seed):
+    data = workloads.load("overfit")
+    with pytest.warns(lc.LcapyWarning, match="not_replicated"):
+        fit = lc.fit("y1..y20 ~ 1 | C(7)", data, starts=50, seed=seed, progress=False)
+    assert fit.llf > -63888.155  # 600 random starts reach -63890.35 at best
+
+
+def test_classes_too_far_apart_for_single_precision_are_exact():
+    rng = np.random.default_rng(0)
+    groups = [rng.normal(mean, 1, 300) for mean in (0, 5e3, 2e4)]
+    fit = lc.fit("y ~ 1 | C(3), equal=none", pd.DataFrame({"y": np.concatenate(groups)}))
+    expected = sum(-150 * np.log(2 * np.pi * np.e * g.var()) + 300 * np.log(1 / 3) for g in groups)
+    assert fit.llf == pytest.approx(expected, abs=1e-3)
+    variances = np.sort(fit.params.filter(like="var"))
+    np.testing.assert_allclose(variances, sorted(g.var() for g in groups), rtol=1e-6)
