@@ -107,7 +107,8 @@ class Predictors:
             return []
         names: Any = self.levels if dydx is True else [dydx] if isinstance(dydx, str) else dydx
         if not np.iterable(names) or not (names := list(names)):
-            raise ModelError(f"dydx= needs predictors.{suggest('', self.levels)}")
+            remedy = suggest("", self.levels) or f' There are none for kind="{self.kind}".'
+            raise ModelError(f"dydx= needs the names of predictors.{remedy}")
         found = []
         for name in names:
             self._check("dydx", name)
