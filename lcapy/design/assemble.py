@@ -55,11 +55,11 @@ def model(spec: Spec, units: Units, components: Sequence[Component] | None = Non
     return _Assembly(spec, units, fitting=False).model(components or spec.components)
 
 
-def _plain_normals(spec: Spec) -> set[int]:
-    """The starts of Gaussian items that nothing ties to another response."""
+def _plain_normals(spec: Spec) -> set[Component]:
+    """The Gaussian items that nothing ties to another response."""
     plain = {
-        own.start
-        for own in spec.components
+        at
+        for at, own in enumerate(spec.components)
         if isinstance(own, Regressed)
         and (own.family.name, own.family.link) == ("gaussian", "identity")
         and own.sides[0].terms.names == ("1",)
@@ -67,13 +67,12 @@ def _plain_normals(spec: Spec) -> set[int]:
         and len(own.responses[0].rules) == 1
     }
     if plain:
-        start_of = np.concatenate(
-            [np.full(own.positions.size, own.start) for own in spec.components]
-        )
-        left, right = start_of[spec.constraints.ties]
+        sizes = [own.positions.size for own in spec.components]
+        owner = np.repeat(np.arange(len(sizes)), sizes)
+        left, right = owner[spec.constraints.ties]
         plain -= {*left[left != right], *right[left != right]}
-        plain -= {at for row in spec.constraints.restrictions for at in start_of[row.positions]}
-    return plain
+        plain -= {at for row in spec.constraints.restrictions for at in owner[row.positions]}
+    return {spec.components[at] for at in plain}
 
 
 class _Assembly:
@@ -91,7 +90,7 @@ class _Assembly:
         for own in components:
             if isinstance(own, Membership):
                 self.add_membership(own)
-            elif isinstance(own, Item) or (isinstance(own, Regressed) and own.start in normals):
+            elif isinstance(own, Item) or (isinstance(own, Regressed) and own in normals):
                 items.setdefault((own.latent, type(own)), []).append(own)
             elif isinstance(own, Correlated):
                 self.add_correlated(own)

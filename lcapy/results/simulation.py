@@ -196,7 +196,7 @@ class _Drawing:
         self.classes = _draw_classes(scored, rng)
         self.records = scored.records
         self.columns: dict[str, Any] = {}
-        self.memos: dict[tuple[int, int], dict[str, Array]] = {}
+        self.memos: dict[tuple[Measurement, int], dict[str, Array]] = {}
         self.owners: dict[str, list[Measurement]] = {}
         for own in scored.spec.measurements:
             for response in own.responses:
@@ -241,7 +241,7 @@ class _Drawing:
         if not len(rows):
             return {}
         records = self.records.take(rows) if isinstance(own, Predicted) else Records(len(rows))
-        memo = self.memos.setdefault((own.start, number), {})
+        memo = self.memos.setdefault((own, number), {})
         drawn = own.draw(self.rng, values, records, name, memo)
         columns = {"y": name, **(own.rule.columns if isinstance(own, Regressed) else {})}
         return {column: drawn[key] for key in drawn if isinstance(column := columns[key], str)}

@@ -214,6 +214,20 @@ def test_a_pointmass_on_a_level_has_the_other_classes_outputs():
         lc.fit(formula.format(""), data)
 
 
+@pytest.mark.parametrize("second", ["family=pointmass", "family=poisson"])
+def test_an_equation_without_parameters_before_a_gaussian_item(normals, second):
+    data = normals.assign(k=np.random.default_rng(0).poisson(np.where(normals.c > 2.5, 0, 3)))
+    fit = lc.fit(f"k ~ 1 | C(2)[1], family=poisson; k ~ 0 | C[2], {second}; c ~ 1", data)
+
+    def density(value):
+        rate = np.exp(value("k~1")) if value("k~1") or "poisson" in second else 0
+        return stats.poisson.pmf(data.k, rate) * stats.norm.pdf(
+            data.c, value("c~1"), value("var(c)") ** 0.5
+        )
+
+    check(fit, data, density, ["var"])
+
+
 def test_a_later_statement_leaves_a_pointmass_alone():
     data = lc.datasets.load("doctor_visits").iloc[:300]
     head = "drvisits ~ 0 | C(2)[1], family=pointmass; drvisits ~ age"
