@@ -56,7 +56,7 @@ def invariance(fit: Fit) -> Invariance:
     Invariance
         The rows are "free", "measurement" and "shares", and `table[name]` is that fit. `LR`, `df`
         and `p` test a row against the one above. A test that does not apply is NaN, with the
-        reason below the table.
+        reason below the table. `lcapy.compare(table.fits)` has the other criteria.
 
     Examples
     --------
@@ -89,11 +89,11 @@ def invariance(fit: Fit) -> Invariance:
         warn([replace(found, message=f'Model "{name}": {found.message}') for found in new])
     formats: dict[Hashable, str] = {"LR": ".3f", "df": ".0f", "p": ".4f"}
     return Invariance(
-        compared.frame[["llf", "n_params", "AIC", "BIC"]].join(tests),
+        compared.frame[["llf", "n_params", "BIC"]].join(tests),
         "Measurement invariance",
         facts=labels.sample_facts(fit),
         notes=[*notes, *compared.notes],
-        flags=[flag for flag in compared.flags or () if flag[1] in ("AIC", "BIC")],
+        flags=[flag for flag in compared.flags or () if flag[1] == "BIC"],
         formats={**(compared.formats or {}), **formats},
         fits=fits,
     )

@@ -95,7 +95,7 @@ def load(path: FilePath) -> Fit:
 
 
 def checksum(content: Json) -> str:
-    """A digest that a JSON tool does not change by indenting or sorting the file."""
+    """A digest that does not depend on white space or on the order of keys."""
     return hashlib.sha256(_dumps(content, sort_keys=True).encode()).hexdigest()
 
 
