@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,8 +12,10 @@ import pandas as pd
 from scipy import special
 
 from lcapy.arrays import Array
+from lcapy.design.spec import Spec
 from lcapy.report.table import Table
 from lcapy.results import labels
+from lcapy.results.averages import unit_weights
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
@@ -97,11 +99,13 @@ def classification(fit: Fit, latent: str | None = None) -> Classification:
     found: dict[tuple[Hashable, ...], tuple[pd.DataFrame, ...]] = {}
     levels: list[str] = []
     for name in fit.spec.latents if latent is None else [labels.one_latent(fit.spec, latent)]:
-        posteriors = class_posteriors(fit, name)
-        for group, weights in _separate_groups(fit):
-            key = group | ({"latent": name} if latent is None and len(fit.spec.shape) > 1 else {})
+        for group, prefix in tallied_groups(fit.spec):
+            key = dict(zip(["group"], prefix, strict=False))
+            key |= {"latent": name} if latent is None and len(fit.spec.shape) > 1 else {}
             levels = list(key)
-            found[tuple(key.values())] = _frames(posteriors, weights, labels.classes(fit, name))
+            found[tuple(key.values())] = _frames(
+                *tally(fit, name, group), labels.classes(fit, name)
+            )
     frame, averages, errors = (
         pd.concat(own, keys=list(found), names=levels) if levels else own[0]
         for own in zip(*found.values(), strict=True)
@@ -125,28 +129,28 @@ def classification(fit: Fit, latent: str | None = None) -> Classification:
     )
 
 
-def _separate_groups(fit: Fit) -> Iterator[tuple[dict[str, Hashable], Array]]:
-    """The units' weights in each group whose classes are its own, or else in the whole sample."""
-    sample = fit.design.sample
-    if fit.spec.schema.groups is None or "measurement" in fit.spec.schema.settings.invariant:
-        yield {}, sample.weights
-        return
-    first = (
-        slice(None) if sample.owner is None else np.flatnonzero(np.diff(sample.owner, prepend=-1))
-    )
-    for group, (name,) in labels.groups(fit.spec):
-        yield {"group": name}, sample.weights * sample.records.in_group(group)[first]
+def tallied_groups(spec: Spec) -> list[tuple[int | None, tuple[Hashable, ...]]]:
+    """The groups if their classes are their own, or else the whole sample."""
+    return [(None, ())] if "measurement" in spec.schema.settings.invariant else labels.groups(spec)
 
 
-def _frames(posteriors: Array, weights: Array, names: list[Hashable]) -> tuple[pd.DataFrame, ...]:
-    """The summary by class, the average posteriors and the error matrix."""
+def tally(fit: Fit, latent: str, group: int | None) -> tuple[Array, float]:
+    """Expected counts (true class, assigned class), and the total entropy of the posteriors."""
+    if fit.stored is not None:
+        return fit.stored.tally(fit.spec, latent, group)
+    weights, posteriors = unit_weights(fit.design.sample, group), class_posteriors(fit, latent)
     counts = cross_classification(posteriors, modal(posteriors), weights)
-    total, averages = weights.sum(), _by_row(counts.T)
-    sizes, assigned = posteriors @ weights, modal(posteriors) @ weights
+    return counts, float(special.entr(posteriors).sum(axis=0) @ weights)
+
+
+def _frames(counts: Array, entropy: float, names: list[Hashable]) -> tuple[pd.DataFrame, ...]:
+    """The summary by class, the average posteriors and the error matrix."""
+    total, averages = counts.sum(), _by_row(counts.T)
+    sizes, assigned = counts.sum(axis=1), counts.sum(axis=0)
     correct = averages.diagonal()
     with np.errstate(all="ignore"):
         odds = np.exp(special.logit(correct) - special.logit(sizes / total))
-    uncertainty = special.entr(posteriors).sum(axis=0) @ weights / total
+    uncertainty = entropy / total
     columns = {
         "count": sizes,
         "share": sizes / total,
