@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.design import assemble
+from lcapy.design.binding import Design
 from lcapy.design.spec import Spec
 from lcapy.engine import search, threads
+from lcapy.engine.problem import Problem
 from lcapy.engine.starts import Pilot
 from lcapy.enumeration.splits import PILOT, splits
 from lcapy.errors import ModelError
 from lcapy.results import replicates
+from lcapy.results.group_search import search_groups
 from lcapy.results.replicates import Pool, Source
 from lcapy.results.run import Effort
 
@@ -29,7 +33,7 @@ def drawn_ratios(null: Fit, alternative: Fit, draws: int, effort: Effort) -> Arr
     """Twice the gain of `alternative` in each sample drawn from `null`; NaN where a fit failed."""
     observed = 2 * (alternative.llf - null.llf)
     description = f"Bootstrap test of {max(alternative.spec.shape)} classes"
-    arguments = alternative.spec, observed, effort.starts
+    arguments = alternative.design, observed, effort.starts
     return replicates.replicate(_ratios, null, draws, effort, description, *arguments)
 
 
@@ -37,7 +41,7 @@ def _ratios(
     source: Source,
     count: int,
     rng: np.random.Generator,
-    larger: Spec,
+    larger: Design,
     observed: float,
     starts: int | None,
 ) -> Array:
@@ -48,12 +52,15 @@ def _ratios(
     """
     with threads.numerics():
         pools = list(source.pools(count, rng))
-        raced = [_race(source, larger, pool, rng, starts) for pool in pools]
+        raced = [_race(source, larger.spec, pool, rng, starts) for pool in pools]
         null, llf, theta = (np.concatenate(parts) for parts in zip(*raced, strict=True))
         ratios = 2 * (llf - null)
         doubtful = ~(ratios > -1)  # the models are nested, so the search failed
         if (ratios >= observed).mean() < _SETTLED:
-            doubtful |= (ratios < observed) & (ratios > observed - max(_NEAR, observed / 10))
+            # A start must be lucky in all groups at once, so the race can miss by any amount.
+            by_group = any(own.group is not None for own in larger.spec.measurements)
+            margin = np.inf if by_group else max(_NEAR, observed / 10)
+            doubtful |= (ratios < observed) & (ratios > observed - margin)
         samples = [(pool, at) for pool in pools for at in range(len(pool.weights))]
         for draw in np.flatnonzero(doubtful & ~np.isnan(null)):
             pool, at = samples[draw]
@@ -80,11 +87,17 @@ def _race(
 
 
 def _searched(
-    spec: Spec, units: assemble.Units, theta: Array, starts: int | None, seed: int
+    larger: Design, units: assemble.Units, theta: Array, starts: int | None, seed: int
 ) -> float:
-    ordered = any(len(sets) > 1 for sets in spec.interchangeable.values())
+    """The log likelihood that `lcapy.fit`'s own search reaches in one sample."""
+    ordered = any(len(sets) > 1 for sets in larger.spec.interchangeable.values())
+    sample = replace(larger.sample, records=units.records, weights=units.weights, owner=units.owner)
+
+    def searcher(problem: Problem, extra: Array | None) -> search.Search:
+        return search.search(problem, starts, seed, extra, ordered)
+
     try:
-        found = search.search(assemble.problem(spec, units), starts, seed, theta[None], ordered)
+        found = search_groups(replace(larger, sample=sample), searcher, theta[None])
     except ModelError:  # no start had a likelihood, which counts as a failed draw
         return np.nan
     return np.nan if found.degenerate else found.solution.llf

@@ -29,6 +29,11 @@ STRUCTURES: dict[str, Options] = {
     "equal_unstructured": (_SHARED, ("covariance", "unstructured")),
     "free_unstructured": (_FREE, ("covariance", "unstructured")),
 }
+_NESTED = {  # the structures that each one contains
+    "free_diagonal": ("equal_diagonal",),
+    "equal_unstructured": ("equal_diagonal",),
+    "free_unstructured": ("equal_diagonal", "free_diagonal", "equal_unstructured"),
+}
 _SPLITS = 8
 
 
@@ -47,7 +52,8 @@ def structure_names(structures: object) -> list[str]:
     names = list(structures) if isinstance(structures, Iterable) else []
     if not names:
         raise ModelError(f'structures= takes "all", or a list from {", ".join(STRUCTURES)}.')
-    return list(dict.fromkeys(choice("structures", name, tuple(STRUCTURES)) for name in names))
+    chosen = {choice("structures", name, tuple(STRUCTURES)) for name in names}
+    return [name for name in STRUCTURES if name in chosen]
 
 
 def structured(design: Design, name: str) -> ModelGraph:
@@ -85,9 +91,9 @@ def bound(
 def fit_all(
     designs: Mapping[Key, Design | LcapyError], vce: str, effort: Effort
 ) -> dict[Key, Fit | LcapyError]:
-    """Fit each design by itself, then try on each the splits of the best smaller one.
+    """Fit each design by itself, then try on each starts from the smaller ones that it contains.
 
-    Within a structure, `designs` must be in order of class count.
+    `designs` must be in order of structure, and then of class count.
     """
     quiet = replace(effort, n_jobs=None, progress=False)
     tasks = [(design, vce, quiet) for design in designs.values()]
@@ -96,9 +102,10 @@ def fit_all(
     with Progress(effort.progress, "Fitting", "models", len(tasks)) as tick:
         for key, fit in zip(designs, in_parallel(_fitted, tasks, effort.n_jobs), strict=True):
             if isinstance(fit, Fit):
-                leader = leaders.get(key[0])
-                if leader is not None and same_cases(leader, fit):
-                    fit = _improved(fit, leader, vce, quiet)
+                simpler = [fits.get((name, key[1])) for name in _NESTED.get(key[0], ())]
+                for own in (leaders.get(key[0]), *simpler):
+                    if isinstance(own, Fit) and not own.run.degenerate and same_cases(own, fit):
+                        fit = _improved(fit, own, vce, quiet)
                 fit = replace(fit, run=replace(fit.run, effort=effort))
                 if not fit.run.degenerate:
                     leaders[key[0]] = fit
