@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from lcapy.arrays import Array
 from lcapy.errors import ModelError
 
 if TYPE_CHECKING:
@@ -132,7 +133,9 @@ def slant(names: Sequence[object], room: float) -> tuple[int, float]:
 def name_ticks(ax: Axes, places: Sequence[float], names: Sequence[object], room: float) -> None:
     """Names along the x axis, slanted if they have less `room` than they need."""
     angle = slant(names, room)[0]
-    turned: dict[str, Any] = {"rotation": angle, "ha": "right", "rotation_mode": "anchor"} if angle else {}
+    turned: dict[str, Any] = (
+        {"rotation": angle, "ha": "right", "rotation_mode": "anchor"} if angle else {}
+    )
     if angle == 90:
         turned["va"] = "center"
     ax.set_xticks(places, [text(name) for name in names], **turned)
@@ -147,7 +150,7 @@ def rule_lines(ax: Axes) -> None:
     ax.grid(axis="y", color=GREY, alpha=0.2, linewidth=0.6)
 
 
-def ink(background: Sequence[float]) -> str:
+def ink(background: Sequence[float] | Array) -> str:
     """Black or white, whichever reads on this colour."""
     red, green, blue = background[:3]
     return "black" if 0.299 * red + 0.587 * green + 0.114 * blue > 0.55 else "white"

@@ -101,7 +101,7 @@ def _observed(fit: Fit, x: str) -> Iterable[float]:
     column = Reader(sample.frame, fit.spec.schema.settings.na_values)(x, "a predictor")
     numbers = column.take(sample.rows).numbers("a predictor")
     distinct = np.unique(numbers[~np.isnan(numbers)])
-    return distinct if len(distinct) <= _POINTS else np.linspace(*distinct[[0, -1]], _POINTS)
+    return distinct if len(distinct) <= _POINTS else np.linspace(distinct[0], distinct[-1], _POINTS)
 
 
 def _draw(
@@ -152,6 +152,7 @@ def _lines(ax: Axes, classes: list[pd.DataFrame], categorical: bool) -> list[Art
             for number, own in enumerate(classes)
         ]
     order = np.argsort(values)
+    ax.locator_params("x", integer=all(value % 1 == 0 for value in values))
     return [
         estimates.band(ax, values.to_numpy(float)[order], own.iloc[order], number)
         for number, own in enumerate(classes)

@@ -47,12 +47,19 @@ def plot_predictions(
         with threads.numerics():
             values = own.means(fit.theta[own.positions], rows.records.take(within))
         means[np.ix_(np.array(own.classes), within)] = values[:, at]
-    known = np.isfinite(means).all(axis=0)
-    edges, names = _edges(means[:, known], bins, 40), class_names(fit, subject.latent)
+    known, names = np.isfinite(means), class_names(fit, subject.latent)
+    if not known.any():
+        raise ModelError(f"No class has a finite mean of {subject.name!r} to draw.")
+    edges = _edges(means[known], bins, 40)
     ax = canvas.panels(ax, (5.8 + canvas.legend_size(names)[0], 3.8))[0][0]
     handles = []
-    for number, values in enumerate(means[:, known]):
-        heights = np.histogram(values, edges, weights=rows.weights[known], density=True)[0]
+    for number, finite in enumerate(known):
+        heights = np.zeros(len(edges) - 1)
+        if finite.any():
+            weights = rows.weights[finite]
+            heights = np.histogram(means[number, finite], edges, weights=weights, density=True)[0]
+        else:
+            names[number] += " (no finite mean)"
         style = canvas.line_style(number)
         handles.append(ax.stairs(heights, edges, linewidth=1.5, **style))
         ax.stairs(heights, edges, fill=True, alpha=0.2, color=style["color"], linewidth=0)
@@ -87,7 +94,9 @@ def plot_density(
         edges = grid = np.arange(y.min() - 0.5, y.max() + step, step)
     else:
         edges = _edges(y, bins, int(np.clip(2.5 * fit.nobs ** (1 / 3), 20, 60)))
-        grid = np.linspace(*edges[[0, -1]], (len(edges) - 1) * -(-_CURVE_POINTS // len(edges)) + 1)
+        grid = np.linspace(
+            edges[0], edges[-1], (len(edges) - 1) * -(-_CURVE_POINTS // len(edges)) + 1
+        )
     with threads.numerics():
         curves = _class_shares(fit, subject, rows, kept, grid, edges) / np.diff(grid)
     names = ["Observed", *class_names(fit, subject.latent)[: len(curves) * (len(curves) > 1)]]

@@ -27,15 +27,24 @@ def points(
     style, gaps = canvas.point_style(number), np.array(breaks or (), int)
     if breaks is None:
         style["linestyle"] = "none"
-    y = frame["estimate"].to_numpy(float)
+    y = _heights(ax, x, frame, number)
     _intervals(ax, x, frame, style["color"])
     return ax.plot(np.insert(x, gaps, np.nan), np.insert(y, gaps, np.nan), **style)[0]
 
 
 def bars(ax: Axes, x: Array, frame: pd.DataFrame, number: int, width: float) -> Artist:
-    drawn = ax.bar(x, frame["estimate"].to_numpy(float), width, **canvas.fill_style(number))
+    drawn = ax.bar(x, _heights(ax, x, frame, number), width, **canvas.fill_style(number))
     _intervals(ax, x, frame, ax.xaxis.label.get_color())
     return drawn[0]
+
+
+def _heights(ax: Axes, x: Array, frame: pd.DataFrame, number: int) -> Array:
+    """The estimates. An infinite one, such as a cured class's lifetime, is written at the top."""
+    y = frame["estimate"].to_numpy(float)
+    for place in x[np.isposinf(y)]:
+        colour, top = canvas.line_style(number)["color"], ax.get_xaxis_transform()
+        ax.text(place, 1, "∞", color=colour, size=14, ha="center", va="top", transform=top)
+    return np.where(np.isinf(y), np.nan, y)
 
 
 def _intervals(ax: Axes, x: Array, frame: pd.DataFrame, colour: object) -> None:

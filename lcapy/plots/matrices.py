@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _CELL = 0.5  # inches, enough for a number
 _MOST_NUMBERED = 15
+_NOTABLE = 4.0  # the scale reaches at least this, so that a good fit looks pale
 
 
 def plot_transitions(
@@ -46,6 +47,24 @@ def plot_transitions(
             panel.set(xlabel=canvas.text(f"To {later}"), ylabel=canvas.text(f"From {earlier}"))
             panel.set_title(canvas.text(sections.setting_title(fit, prefix, at)))
     return grid[0][0]
+
+
+def plot_residuals(fit: Fit, ax: Axes | None) -> Axes:
+    found = fit.residuals().frame["bvr"]
+    paired = {name for pair in found.index for name in pair}
+    names = [name for name in fit.spec.schema.responses if name in paired]
+    values = np.full((len(names), len(names)), np.nan)
+    for pair, value in found.items():
+        earlier, later = sorted(map(names.index, pair))
+        values[later, earlier] = value
+    (left, line), count = canvas.extent(names), len(names) - 1
+    room = max(_CELL if count <= _MOST_NUMBERED else 0.1 + line, 1.1 * line, 2.4 / count)
+    size = room * count + left + 1.4, room * count + canvas.slant(names, 0.75 * room)[1] + 0.4
+    ax = canvas.panels(ax, size)[0][0]
+    top = float(np.nanmax(values, initial=_NOTABLE))
+    image = _shade(ax, values[1:, :-1], names[1:], names[:-1], "Oranges", top, ".1f")
+    ax.figure.colorbar(image, ax=ax, label="Bivariate residual", shrink=0.8)
+    return ax
 
 
 def _shade(

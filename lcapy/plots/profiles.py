@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -39,32 +40,6 @@ class _Panel(NamedTuple):
         return float(self.places[-1] + 1)
 
 
-def plot_profile(
-    fit: Fit,
-    ax: Axes | None,
-    responses: Responses = None,
-    category: object = None,
-    group: object = None,
-    latent: str | None = None,
-    level: float | None = 0.95,
-) -> Axes:
-    names = response_names(fit, responses)
-    return _plot(fit, ax, sections(fit, names, group, latent, level), names, category, False)
-
-
-def plot_means(
-    fit: Fit,
-    ax: Axes | None,
-    responses: Responses = None,
-    category: object = None,
-    group: object = None,
-    latent: str | None = None,
-    level: float | None = 0.95,
-) -> Axes:
-    names = response_names(fit, responses)
-    return _plot(fit, ax, sections(fit, names, group, latent, level), names, category, True)
-
-
 def answers(fit: Fit, rows: pd.DataFrame) -> pd.DataFrame:
     """The rows of responses with levels, with the lower level of binary ones added."""
     parts = []
@@ -81,13 +56,17 @@ def answers(fit: Fit, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _plot(
+    as_bars: bool,
     fit: Fit,
     ax: Axes | None,
-    found: list[Section],
-    names: Mapping[str, str],
-    category: object,
-    as_bars: bool,
+    responses: Responses = None,
+    category: object = None,
+    group: object = None,
+    latent: str | None = None,
+    level: float | None = 0.95,
 ) -> Axes:
+    names = response_names(fit, responses)
+    found = sections(fit, names, group, latent, level)
     layout = [_panels(fit, own.rows, names, category) for own in found]
     classes = max(len(own.classes) for own in found)
     span = max(sum(panel.span for panel in row) for row in layout)
@@ -114,6 +93,10 @@ def _plot(
     return grid[0][0]
 
 
+plot_profile = partial(_plot, False)
+plot_means = partial(_plot, True)
+
+
 def _panels(
     fit: Fit, rows: pd.DataFrame, names: Mapping[str, str], category: object
 ) -> list[_Panel]:
@@ -129,7 +112,8 @@ def _panels(
         chosen = every[every["level"] == label(category)]
         probabilities = pd.concat([chosen, probabilities[probabilities["level"] == ""]])
     found = [_panel(probabilities, names, "Probability")] if len(probabilities) else []
-    sizes = means["estimate"].abs().groupby(means["response"], sort=False).max().sort_values()
+    finite = means["estimate"].abs().replace(np.inf, 0)
+    sizes = finite.groupby(means["response"], sort=False).max().sort_values()
     scales: list[list[str]] = []
     for name, size in sizes.items():
         # Means below one are of centred or standardized variables as often as of small ones.

@@ -82,14 +82,20 @@ def one_of(option: str, given: str | None, able: Sequence[str], need: str) -> st
     return able[0] if given is None else given
 
 
+def _output(fit: Fit, name: str) -> Output:
+    """One of a response's outputs. A point mass among proportions is itself no probability."""
+    every = [o for own in fit.spec.measurements for o in own.outputs if o.response == name]
+    return max(every, key=lambda output: output.is_probability)
+
+
 def predicted_response(fit: Fit, given: str | None) -> tuple[Response, Output]:
     """A response that has predictors and a single mean."""
-    outputs = {o.response: o for own in fit.spec.measurements if own.varies for o in own.outputs}
-    name = one_of("response", given, list(outputs), "a response with predictors")
+    varying = [r.name for own in fit.spec.measurements if own.varies for r in own.responses]
+    name = one_of("response", given, varying, "a response with predictors")
     response = fit.spec.schema.responses[name]
     if response.families[-1].name in ("categorical", "ordinal"):
         raise ModelError(f'{name!r} has categories, and no single mean. Use kind="stacked".')
-    return response, outputs[name]
+    return response, _output(fit, name)
 
 
 def predicted_name(fit: Fit, output: Output) -> str:
@@ -114,7 +120,7 @@ def sections(
     rows = fit.lcmean(confidence(level)).frame.reset_index()
     if level is None:
         rows[["ci_low", "ci_high"]] = np.nan
-    is_probability = {o.response: o.is_probability for m in spec.measurements for o in m.outputs}
+    is_probability = {name: _output(fit, name).is_probability for name in names}
     rows = rows[rows["response"].isin(list(names))]
     rows = rows.assign(is_probability=rows["response"].map(is_probability).astype(bool))
     order = {name: at for at, name in enumerate(names)}
