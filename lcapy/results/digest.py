@@ -16,7 +16,7 @@ from lcapy.inference.covariance import Local
 from lcapy.results import averages
 
 if TYPE_CHECKING:
-    from lcapy.results.goodness import Tests
+    from lcapy.results.goodness import ChiSquared
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Digest:
     tallies: Mapping[tuple[str, int | None], tuple[Array, float]]  # by latent variable and group
     total_entropy: float
     fingerprint: Array  # by which two fits are known to be of the same data
-    tests: Tests
+    tests: ChiSquared
     maxima: pd.DataFrame
     findings: tuple[Diagnostic, ...] | None  # None once the classes that they name have changed
 

@@ -39,7 +39,7 @@ _DESCRIPTIONS: dict[Hashable, str] = {
 }
 
 
-class Tests(NamedTuple):
+class ChiSquared(NamedTuple):
     """Chi-squared tests, with NaN for what does not apply and the `reason`."""
 
     G2: float = np.nan
@@ -85,17 +85,17 @@ def is_sparse(fit: Fit) -> bool:
     return (table_cells(fit.spec) or 0) > fit.nobs
 
 
-def chi_squared(fit: Fit) -> Tests:
+def chi_squared(fit: Fit) -> ChiSquared:
     if fit.stored is not None:
         return fit.stored.tests
     spec, sample = fit.spec, fit.design.sample
     shape, cells = table_shape(spec), table_cells(spec)
     if shape is None:
-        return Tests(
+        return ChiSquared(
             reason="G2 and X2 apply only to one row of categorical responses for each case."
         )
     if cells is None:
-        return Tests(reason="G2 and X2 do not apply to a model with predictors.")
+        return ChiSquared(reason="G2 and X2 do not apply to a model with predictors.")
     left = cells - len(spec.schema.groups or "1") - fit.covariance.geometry.rank
     df = float(left) if left < 1e308 else np.inf
     saturated_llf = pearson = 0.0
@@ -104,7 +104,7 @@ def chi_squared(fit: Fit) -> Tests:
         codes = np.array([sample.records.values[name][rows] for name in spec.schema.responses])
         found = saturate(codes, sample.weights[rows], shape)
         if found is None:
-            return Tests(
+            return ChiSquared(
                 df=df, reason="With missing answers, this table is too large for G2 and X2."
             )
         total = found.counts.sum()
@@ -120,7 +120,7 @@ def chi_squared(fit: Fit) -> Tests:
         reason = "G2 has no p-value, because the table has more cells than cases."
     elif df <= 0:
         reason = "G2 has no p-value, because the model leaves no degrees of freedom."
-    return Tests(
+    return ChiSquared(
         ratio, max(pearson, 0.0), df, np.nan if reason else special.chdtrc(df, ratio), reason
     )
 
@@ -137,7 +137,7 @@ def cell_log_probabilities(fit: Fit, codes: np.ndarray, group: int | None) -> np
 def statistics(fit: Fit) -> tuple[dict[str, float], str]:
     """The rows of `lcgof`, and why any test is withheld."""
     *tests, reason = chi_squared(fit)
-    named = dict(zip(Tests._fields, tests, strict=False))
+    named = dict(zip(ChiSquared._fields, tests, strict=False))
     values = {"llf": fit.llf, "n_params": fit.n_params, **named, **criteria(fit)}
     return {**values, "entropy": fit.entropy}, reason
 

@@ -99,7 +99,9 @@ def read(found: Json, spec: Spec, columns: Sequence[str]) -> Digest:
         tallies=tallies,
         total_entropy=float(found["entropy"]),
         fingerprint=floats(found["fingerprint"], 3, 4),
-        tests=goodness.Tests(tests["G2"], tests["X2"], tests["df"], tests["p"], tests["withheld"]),
+        tests=goodness.ChiSquared(
+            tests["G2"], tests["X2"], tests["df"], tests["p"], tests["withheld"]
+        ),
         maxima=pd.DataFrame({own["column"]: own["values"] for own in found["maxima"]}).rename_axis(
             "maximum"
         ),
