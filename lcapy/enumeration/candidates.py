@@ -131,7 +131,8 @@ def _improved(fit: Fit, smaller: Fit, vce: str, effort: Effort) -> Fit:
     """`fit`, or a better one if a split of `smaller` leads to one."""
     assert fit.bound is not None  # starts are laid out in the class order before renumbering
     problem, model = fit.bound.problem, smaller.design.problem.model
-    to_beat = -np.inf if fit.run.degenerate else fit.llf
+    # In place of a collapsed fit, a copy of the smaller model would only hide the collapse.
+    to_beat = smaller.llf if fit.run.degenerate else fit.llf
     with threads.numerics():
         pilot, rng = Pilot(problem, PILOT), np.random.default_rng((effort.seed, 3))
         climb = Climb(

@@ -146,7 +146,7 @@ def tally(fit: Fit, latent: str, group: int | None) -> tuple[Array, float]:
 def _frames(counts: Array, entropy: float, names: list[Hashable]) -> tuple[pd.DataFrame, ...]:
     """The summary by class, the average posteriors and the error matrix."""
     total, averages = counts.sum(), _by_row(counts.T)
-    sizes, assigned = counts.sum(axis=1), counts.sum(axis=0)
+    sizes, assigned = counts.sum(axis=1), counts.sum(axis=0).round(8)  # whole, if cases are
     correct = averages.diagonal()
     with np.errstate(all="ignore"):
         odds = np.exp(special.logit(correct) - special.logit(sizes / total))

@@ -123,7 +123,7 @@ def _tables(spec: Spec, theta: Array, units: Units, items: list[str]) -> dict[Pa
 def _completed(
     spec: Spec, rows: Rows, items: list[str], sizes: list[int], group: int | None
 ) -> Rows:
-    """Incomplete rows as the cells of their saturated table, as in Mplus, where that can be done."""
+    """Incomplete rows as the cells of their saturated table, as in Mplus, where possible."""
     codes = np.array([rows.records.values[name] for name in items])
     if codes.min(initial=0) >= 0 or has_predictors(spec) or math.prod(sizes) > _MOST_CELLS:
         return rows

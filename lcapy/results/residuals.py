@@ -83,11 +83,12 @@ def residuals(
     --------
     >>> import lcapy as lc
     >>> fit = lc.fit("A + B + C + D ~ 1 | C(2)", lc.datasets.load("values"))
-    >>> bool(fit.residuals().frame["bvr"].max() < 1)
-    True
+    >>> fit.residuals().frame["statement"].iloc[0]
+    'A ~~ B'
     """
     draws = whole("bootstrap", bootstrap, 0, replicates.MOST_DRAWS)
-    effort = replace(fit.run.effort, seed=seed, **({} if n_jobs is None else {"n_jobs": n_jobs}))
+    jobs = fit.run.effort.n_jobs if n_jobs is None else n_jobs
+    effort = replace(fit.run.effort, seed=seed, n_jobs=jobs)
     spec, design = fit.spec, fit.design
     if fit.run.degenerate:
         raise ModelError("This fit collapsed, so it has no residuals. See fit.diagnostics.")
@@ -114,9 +115,11 @@ def residuals(
         if not np.isnan(whole_p):
             facts += [("G2", f"{ratio:.3f}"), ("Bootstrap p of G2", f"{whole_p:.3f}")]
     frame["statement"] = [_statement(spec, pair) for pair in found]
+    frame = frame.sort_values("bvr", ascending=False, kind="stable")
     return Residuals(
-        frame.sort_values("bvr", ascending=False, kind="stable"),
+        frame,
         "Bivariate residuals",
+        rows=[(f"{first}, {second}",) for first, second in frame.index],
         facts=facts,
         notes=_notes(spec, found),
         formats=_FORMATS,
