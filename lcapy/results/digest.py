@@ -29,7 +29,7 @@ class Digest:
     columns: tuple[str, ...]  # the model's columns, in the frame's order
     cases: Mapping[int | None, float]  # by group
     joint_shares: Mapping[int | None, Local]  # by group, if membership has predictors
-    means: Mapping[int, Mapping[int | None, list[Local]]]  # by a component's start, then by group
+    means: Mapping[int, Mapping[int | None, list[Local]]]  # by component's index, then by group
     tallies: Mapping[tuple[str, int | None], tuple[Array, float]]  # by latent variable and group
     total_entropy: float
     fingerprint: Array  # by which two fits are known to be of the same data

@@ -49,7 +49,7 @@ def mean_outputs(fit: Fit, own: Measurement, group: int | None) -> list[Local]:
     if not own.varies:
         return averages.set_means(own, fit.theta, ONE_ROW)
     if fit.stored is not None:
-        return fit.stored.means[own.start][group]
+        return fit.stored.means[fit.spec.components.index(own)][group]
     rows = averages.fitted_rows(fit.design.sample).in_group(group)
     return averages.set_means(own, fit.theta, rows)
 

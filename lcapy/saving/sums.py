@@ -83,7 +83,7 @@ def read(found: Json, spec: Spec, columns: Sequence[str]) -> Digest:
     means: dict[int, dict[int | None, list[Local]]] = {}
     for entry in found["means"]:
         block = blocks[entry["block"]]
-        means.setdefault(block.start, {})[entry["group"]] = [
+        means.setdefault(entry["block"], {})[entry["group"]] = [
             read_local(own, len(block.outputs), spec.size) for own in entry["sets"]
         ]
     tallies = {}

@@ -139,3 +139,10 @@ def test_loaded_fits_can_be_compared(tmp_path):
     ours = lc.lrtest(reloaded(free, tmp_path), reloaded(tied, tmp_path))
     assert ours.statistic == pytest.approx(2 * (free.llf - tied.llf))
     assert ours.df == 12
+
+
+def test_an_equation_without_parameters_keeps_its_own_means(tmp_path):
+    data = lc.datasets.load("risk")
+    fit = lc.fit("visits ~ 0, family=poisson, offset=support; wellbeing ~ age", data)
+    means = reloaded(fit, tmp_path).lcmean().frame["estimate"].tolist()
+    assert means == pytest.approx([np.exp(data["support"]).mean(), data["wellbeing"].mean()])
