@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from lcapy.arrays import Array
 from lcapy.families.base import Derivatives, Extras, Family
@@ -14,7 +15,6 @@ from lcapy.families.numerics import (
     HALF_LOG_2PI,
     bounded_exponent,
     moments,
-    special,
     squarable,
     stirling,
 )
@@ -73,7 +73,7 @@ class Beta(Family):
         return [LINKS[self.link].cdf(eta[0])]
 
     def survival(self, y: Array, eta: Sequence[Array], extras: Extras) -> Array:
-        return special().betaincc(*self._shapes(eta), y.clip(0, 1))
+        return special.betaincc(*self._shapes(eta), y.clip(0, 1))
 
     def sample(
         self, rng: np.random.Generator, eta: Sequence[Array], y: Array, extras: Extras

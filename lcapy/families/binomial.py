@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from lcapy.arrays import Array
 from lcapy.families.base import Derivatives, Extras, Family
 from lcapy.families.links import LINKS
-from lcapy.families.numerics import is_count, special
+from lcapy.families.numerics import is_count
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Binomial(Family):
 
     def prepare(self, y: Array, extras: Extras) -> Array:
         failures = self._trials(extras) - y
-        constant = -np.log1p(y + failures) - special().betaln(y + 1, failures + 1)
+        constant = -np.log1p(y + failures) - special.betaln(y + 1, failures + 1)
         return np.array([y, failures, constant], float)
 
     def initial(self, prepared: Array, weights: Array) -> Array:
@@ -58,7 +59,7 @@ class Binomial(Family):
 
     def survival(self, y: Array, eta: Sequence[Array], extras: Extras) -> Array:
         trials, count = self._trials(extras), np.floor(y)
-        tail = special().betainc(count + 1, trials - count, LINKS[self.link].cdf(eta[0]))
+        tail = special.betainc(count + 1, trials - count, LINKS[self.link].cdf(eta[0]))
         return np.where(count < 0, 1.0, np.where(count >= trials, 0.0, tail))
 
     def sample(

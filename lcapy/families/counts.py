@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from lcapy.arrays import Array
 from lcapy.errors import ModelError
@@ -21,7 +22,6 @@ from lcapy.families.numerics import (
     log_complement,
     moments,
     polynomial,
-    special,
     squarable,
     stirling,
 )
@@ -97,7 +97,7 @@ class Poisson(_Count):
         return tail._replace(first=tail.first[:1])
 
     def survival(self, y: Array, eta: Sequence[Array], extras: Extras) -> Array:
-        return np.where(y < 0, 1.0, special().gammainc(np.floor(y) + 1, np.exp(eta[0])))
+        return np.where(y < 0, 1.0, special.gammainc(np.floor(y) + 1, np.exp(eta[0])))
 
     def sample(
         self, rng: np.random.Generator, eta: Sequence[Array], y: Array, extras: Extras
@@ -105,8 +105,8 @@ class Poisson(_Count):
         mean, least = np.exp(eta[0]), self._floor(extras, len(y)).clip(-1) + 1
         if self.is_limited:
             # Draw when the least count is reached, given that it is, and then count on.
-            uniform, chance = rng.random(len(y)), special().gammainc(least, mean)
-            arrival = special().gammaincinv(least, uniform * chance)
+            uniform, chance = rng.random(len(y)), special.gammainc(least, mean)
+            arrival = special.gammaincinv(least, uniform * chance)
             arrival = np.where(chance > 1e-290, arrival, mean * uniform ** (1 / (least - mean)))
             mean = (mean - np.where(least > 0, arrival, 0)).clip(0)
         return {"y": least + _poisson(rng, np.broadcast_to(mean, len(y)))}
@@ -201,7 +201,7 @@ class NegativeBinomial(_Count):
 
     def survival(self, y: Array, eta: Sequence[Array], extras: Extras) -> Array:
         mu, size = np.exp(eta[0]), self._size(eta)
-        return np.where(y < 0, 1.0, special().betainc(np.floor(y) + 1, size, mu / (size + mu)))
+        return np.where(y < 0, 1.0, special.betainc(np.floor(y) + 1, size, mu / (size + mu)))
 
     def sample(
         self, rng: np.random.Generator, eta: Sequence[Array], y: Array, extras: Extras

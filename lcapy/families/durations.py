@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from lcapy.arrays import Array
 from lcapy.families.base import Derivatives, Extras
@@ -15,7 +16,7 @@ from lcapy.families.incomplete_gamma import log_gamma_tail, log_normalizer
 from lcapy.families.limited import EXACT, Limited, first_failure, limit, limit_rows
 from lcapy.families.links import FAR, LINKS
 from lcapy.families.location_scale import LocationScale
-from lcapy.families.numerics import bounded_exp, bounded_exponent, moments, special
+from lcapy.families.numerics import bounded_exp, bounded_exponent, moments
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class _Duration(Limited):
         """The log of the total of time ** power for each event: an exponential's estimate."""
         weights = np.abs(weights)
         events = weights @ prepared[EXACT] if self.is_limited else weights.sum()
-        total = special().logsumexp(power * prepared[0], b=weights)
+        total = special.logsumexp(power * prepared[0], b=weights)
         return float(total - np.log(max(events, 0.5 * weights.mean())))
 
     @abstractmethod
@@ -165,7 +166,7 @@ class Weibull(_LogLocationScale):
         return np.array([linear, np.log(power)])[: 1 + len(self.auxiliary)]
 
     def mean(self, eta: Sequence[Array], extras: Extras) -> Sequence[Array]:
-        log_gamma = special().gammaln(1 + np.exp(-eta[1])) if self.auxiliary else 0.0
+        log_gamma = special.gammaln(1 + np.exp(-eta[1])) if self.auxiliary else 0.0
         return [np.exp(self._log_time.restored(np.zeros_like(eta[0]), eta) + log_gamma)]
 
     def spread(self, auxiliary: Sequence[Array]) -> Array | None:
@@ -237,7 +238,7 @@ class Gamma(_Duration):
 
     def survival(self, y: Array, eta: Sequence[Array], extras: Extras) -> Array:
         shape = np.exp(-2 * eta[1])
-        return special().gammaincc(shape, shape * y.clip(0) * np.exp(-eta[0]))
+        return special.gammaincc(shape, shape * y.clip(0) * np.exp(-eta[0]))
 
     def _draw(self, rng: np.random.Generator, eta: Sequence[Array], entry: Array) -> Array:
         shape = np.exp(-2 * eta[1])
@@ -245,7 +246,7 @@ class Gamma(_Duration):
         if not entry.any():
             return rng.gamma(shape, scale, len(entry))
         hazard, beyond = rng.exponential(size=len(entry)), self.survival(entry, eta, {})
-        drawn = scale * special().gammainccinv(shape, beyond * np.exp(-hazard))
+        drawn = scale * special.gammainccinv(shape, beyond * np.exp(-hazard))
         # So far out that survival underflows, the hazard is all but constant.
         return np.where(beyond > 1e-280, drawn, entry + hazard / (1 / scale - (shape - 1) / entry))
 

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from functools import cache
 
 import numpy as np
+from scipy import special
 
 from lcapy.arrays import Array
 from lcapy.errors import ModelError, suggest
@@ -19,7 +20,6 @@ from lcapy.families.numerics import (
     is_single,
     odds_of,
     polynomial,
-    special,
 )
 
 # A function of one variable, then its first and second derivatives: three fresh arrays.
@@ -78,7 +78,7 @@ class Link(ABC):
 
 class Logistic(Link):
     def cdf(self, x: Array) -> Array:
-        return special().expit(x)
+        return special.expit(x)
 
     def quantile(self, lower: Array, upper: Array) -> Array:
         with np.errstate(divide="ignore"):
@@ -117,13 +117,13 @@ class Logistic(Link):
 
 class Normal(Link):
     def cdf(self, x: Array) -> Array:
-        return special().ndtr(x)
+        return special.ndtr(x)
 
     def quantile(self, lower: Array, upper: Array) -> Array:
-        return np.where(lower < upper, special().ndtri(lower), -special().ndtri(upper))
+        return np.where(lower < upper, special.ndtri(lower), -special.ndtri(upper))
 
     def inverse_log_sf(self, log_upper: Array) -> Array:
-        return -special().ndtri_exp(log_upper)
+        return -special.ndtri_exp(log_upper)
 
     def log_pdf(self, x: Array) -> Curve:
         first = -x
@@ -250,7 +250,7 @@ def _normal_end(x: Array, peak: Array) -> tuple[Array, Array]:
 def _mills_ratio(x: Array) -> Array:
     """(1 - Φ(x)) / φ(x) for x >= 0; overwrites `x`."""
     if not is_single(x):
-        return np.sqrt(np.pi / 2) * special().erfcx(x * np.sqrt(0.5))
+        return np.sqrt(np.pi / 2) * special.erfcx(x * np.sqrt(0.5))
     x += 4
     t = np.divide(4, x, out=x)
     ratio = polynomial(t, _mills_polynomial())

@@ -7,8 +7,6 @@ than scipy's special functions, and arithmetic with a 0/1 mask is ten times quic
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
-from types import ModuleType
 
 import numpy as np
 
@@ -22,14 +20,6 @@ _HIGHEST_EXPONENT = 60.0
 
 # B(2j) / (2j (2j - 1)), the coefficients of Stirling's series.
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
-
-
-@cache
-def special() -> ModuleType:
-    """`scipy.special`, which is slow to import."""
-    import scipy.special
-
-    return scipy.special
 
 
 def is_single(x: Array) -> bool:

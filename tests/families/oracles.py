@@ -54,7 +54,7 @@ class Oracle:
             found = np.where(data.event == 0, at("sf", data.y), found)
         floor, ceiling = self.range(data)
         if np.isfinite(floor).any():
-            found = found / (at("sf", floor) - at("sf", ceiling))
+            found = found / (at("sf", floor) - (at("sf", ceiling) if np.isfinite(ceiling) else 0))
         return found
 
     def draw(self, rng, data, values):

@@ -84,6 +84,6 @@ def test_missing_extras(word, option, observed):
     assert list(make_family(word, {option: "x"}).observed(y, {option: y[::-1]})) == observed
 
 
-def test_scipy_special_waits_for_first_use():
-    code = "import sys, lcapy.families; print('scipy.special' in sys.modules)"
+def test_the_families_do_not_load_scipy_stats():
+    code = "import sys, lcapy.families; print('scipy.stats' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr
 
 from lcapy.arrays import Array
 from lcapy.design.components.base import Label, Output, outputs_of
@@ -59,8 +60,6 @@ class Correlated(Predicted):
         return bool(np.linalg.eigvalsh(self.covariance(values) / np.outer(scales, scales))[0] > 0)
 
     def survival(self, values: Array, records: Records) -> dict[str, Array | None]:
-        from scipy.special import ndtr
-
         spread = np.sqrt(self.report(values)[:, self.slots[-1].start :][:, : len(self.sides)])
         return {
             name: ndtr((mean - records.values[name]) / spread[:, at, None])
