@@ -43,7 +43,7 @@ def stepmix_seconds(data: pd.DataFrame, draws: int, starts: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", help="the Python of an environment that has StepMix")
-    parser.add_argument("--draws", type=int, default=9)
+    parser.add_argument("--draws", type=int, default=4)
     parser.add_argument("--starts", type=int, default=workloads.WORKLOADS["small"].starts)
     parser.add_argument("--as-peer", help=argparse.SUPPRESS)
     given = parser.parse_args()

@@ -29,7 +29,7 @@ STRUCTURES: dict[str, Options] = {
     "equal_unstructured": (_SHARED, ("covariance", "unstructured")),
     "free_unstructured": (_FREE, ("covariance", "unstructured")),
 }
-_NESTED = {  # the structures that each one contains
+NESTED = {  # the structures that each one contains
     "free_diagonal": ("equal_diagonal",),
     "equal_unstructured": ("equal_diagonal",),
     "free_unstructured": ("equal_diagonal", "free_diagonal", "equal_unstructured"),
@@ -102,7 +102,7 @@ def fit_all(
     with Progress(effort.progress, "Fitting", "models", len(tasks)) as tick:
         for key, fit in zip(designs, in_parallel(_fitted, tasks, effort.n_jobs), strict=True):
             if isinstance(fit, Fit):
-                simpler = [fits.get((name, key[1])) for name in _NESTED.get(key[0], ())]
+                simpler = [fits.get((name, key[1])) for name in NESTED.get(key[0], ())]
                 for own in (leaders.get(key[0]), *simpler):
                     if isinstance(own, Fit) and not own.run.degenerate and same_cases(own, fit):
                         fit = _improved(fit, own, vce, quiet)

@@ -198,6 +198,12 @@ class _Comparison:
             self.remark(key, reason)
         if values.get("hits", 2) < 2:
             self.remark(key, "The best maximum was not replicated. Raise starts=.")
+        simpler = [self.fits.get((name, key[1])) for name in candidates.NESTED.get(key[0], ())]
+        if any(
+            isinstance(own, Fit) and not own.run.degenerate and own.llf > fit.llf + 1e-3
+            for own in simpler
+        ):
+            self.remark(key, "A simpler structure fits better, so this is only a local maximum.")
         problem = _problem(fit)
         if not np.array_equal(fit.design.sample.rows, first.design.sample.rows):
             problem = "other rows"
@@ -210,7 +216,10 @@ class _Comparison:
             self.remark(key, "There is no fit with one class fewer to test against.")
             return {}
         ratio = 2 * (fit.llf - null.llf)
-        if ratio < -1e-3 or fit.n_params <= null.n_params or not candidates.same_cases(null, fit):
+        if ratio < -1e-3:
+            self.remark(key, "One class fewer fits better, through constraints or a collapse.")
+            return {}
+        if fit.n_params <= null.n_params or not candidates.same_cases(null, fit):
             self.remark(key, "The model with one class fewer is not nested in it, so has no test.")
             return {}
         found = {"LR": max(ratio, 0.0)}

@@ -142,7 +142,8 @@ def _statement(spec: Spec, pair: Pair) -> str:
         return ""
     family = spec.schema.responses[effect].families[-1].name
     stated = f", family={family}" if family == "categorical" else ""  # not guessed with predictors
-    return f"{quote(effect)} ~ {quote(cause)}{stated}"
+    term = f"C({quote(cause)})" if len(spec.schema.responses[cause].labels) > 2 else quote(cause)
+    return f"{quote(effect)} ~ {term}{stated}"
 
 
 def _notes(spec: Spec, found: dict[Pair, Residual]) -> list[str]:

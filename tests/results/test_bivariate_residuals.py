@@ -122,3 +122,14 @@ def test_classification_of_groups_with_their_own_classes(data):
     found = lc.fit("a..e ~ 1 | C(2)", data, group="g", invariant="none").classification()
     alone = lc.fit("a..e ~ 1 | C(2)", data[data["g"] == 0]).classification()
     assert sorted(found.frame.loc[0, "occ"]) == pytest.approx(sorted(alone.frame["occ"]), rel=1e-4)
+
+
+def test_a_mixed_pair_is_freed_by_a_path_with_its_degrees_of_freedom(data):
+    level = np.digitize(data["v"], [0, 2])
+    formula, data = "c..i + level ~ 1 | C(2); u ~ 1", data.assign(level=level)
+    before = lc.fit(formula, data)
+    worst = before.residuals().frame.iloc[0]
+    assert (worst["statement"], worst["df"]) == ("u ~ C(level)", 2)
+    after = lc.fit(f"{formula}; {worst['statement']}, equal=variances + slopes", data)
+    assert after.n_params == before.n_params + 2
+    assert 2 * (after.llf - before.llf) == pytest.approx(worst["chi2"], rel=0.35)
