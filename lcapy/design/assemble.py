@@ -23,7 +23,7 @@ from lcapy.design.spec import Spec
 from lcapy.engine.blocks.base import Block
 from lcapy.engine.blocks.known import Known
 from lcapy.engine.blocks.membership import MembershipLogit
-from lcapy.engine.blocks.multivariate_normal import MultivariateNormal
+from lcapy.engine.blocks.multivariate_normal import CompleteNormal, multivariate_normal
 from lcapy.engine.blocks.normal_items import NormalItems
 from lcapy.engine.blocks.probabilities import Probabilities
 from lcapy.engine.blocks.regression import Regression
@@ -32,6 +32,10 @@ from lcapy.engine.model import Model, Term
 from lcapy.engine.problem import Problem
 from lcapy.engine.space.space import Space
 from lcapy.families.base import LOG_ZERO
+
+
+# Up to here, the products of a Gaussian regression's columns are cheaper than its residuals.
+_FEW_TERMS = 14
 
 
 class Units(NamedTuple):
@@ -55,15 +59,18 @@ def model(spec: Spec, units: Units, components: Sequence[Component] | None = Non
     return _Assembly(spec, units, fitting=False).model(components or spec.components)
 
 
+def _is_least_squares(own: Regressed) -> bool:
+    return (own.family.name, own.family.link) == ("gaussian", "identity") and not own.rule.columns
+
+
 def _plain_normals(spec: Spec) -> set[Component]:
     """The Gaussian items that nothing ties to another response."""
     plain = {
         at
         for at, own in enumerate(spec.components)
         if isinstance(own, Regressed)
-        and (own.family.name, own.family.link) == ("gaussian", "identity")
+        and _is_least_squares(own)
         and own.sides[0].terms.names == ("1",)
-        and not own.rule.columns
         and len(own.responses[0].rules) == 1
     }
     if plain:
@@ -191,13 +198,14 @@ class _Assembly:
         records, _, owner = self.rows(self.seen(own))
         designs, design_of = own.designs(records)
         values = own.standardized(records)
-        block = MultivariateNormal(
+        block = multivariate_normal(
             values,
             [np.nan_to_num(design) for design in designs],
             design_of,
             np.array(own.pairs).T,
             np.array([side.units.scale for side in own.sides]),
             np.array([self.floor(row) for row in values]),
+            any(r.name in side.terms.variables for r in own.responses for side in own.sides),
         )
         self.add(block, own, own.positions, owner)
         self.initial[own.positions[:, own.relative()]] = 1
@@ -228,7 +236,14 @@ class _Assembly:
         self.initial[own.positions[:, own.slots[-1]]] = values[len(own.sides) :]
         if table.spread(self.initial[own.positions]) is not None:
             table.floor = self.floor(own.family.linearized(prepared))
-        self.add(_tabulated(table, records.rows), own, own.positions, owner)
+        if isinstance(own, Regressed) and _is_least_squares(own) and 1 < own.size <= _FEW_TERMS:
+            shift, scale, _ = own.family.units
+            standardized = (own.response(records)[None] - shift) / scale
+            sizes = np.array([scale]), np.array([table.floor])
+            block: Block = CompleteNormal(standardized, table.designs, [0], np.zeros((2, 0), int), *sizes)
+        else:
+            block = _tabulated(table, records.rows)
+        self.add(block, own, own.positions, owner)
 
 
 def _tabulated(block: Regression, rows: int) -> Block:

@@ -44,6 +44,7 @@ class _Runners:
     plain: Array  # the plain EM step from the best point so far
     previous: Array  # the last iterate before momentum, straightened
     streak: Array  # steps since momentum was last reset
+    setbacks: Array  # steps in a row that lowered the likelihood
     history: Array  # recent log likelihoods, (starts, window + 1)
 
     def keep(self, kept: Array) -> None:
@@ -78,12 +79,16 @@ class Climb:
         self.theta, self.llf = theta.copy(), np.full(count, -np.inf)
         self.state, self.hits = np.full(count, State.RUNNING), np.ones(count, int)
         self.steps = 0
+        # Two maxima differ somewhere by about what one case changes the root of a probability.
+        self.alike = float(np.clip(0.9 / np.sqrt(self.total), 0.01, 0.05))
         # From much nearer to zero, a probability takes too long to recover for the race to wait.
-        self._floor = float(np.clip(0.01 / self.total, 1e-7, 1e-4))
+        self.floor = float(np.clip(0.01 / self.total, 1e-7, 1e-4))
         self.noise = 0.0  # how much of a difference in log likelihood rounding can explain
         history = np.full((count, _WINDOW + 1), -np.inf)
         straight = problem.space.straighten(theta)
-        self._runners = _Runners(np.arange(count), theta, theta, straight, np.zeros(count), history)
+        self._runners = _Runners(
+            np.arange(count), theta, theta, straight, np.zeros(count), np.zeros(count), history
+        )
         self._sizes = np.zeros((count, sum(factor.states for factor in workspace.factors)))
 
     @property
@@ -95,10 +100,14 @@ class Climb:
         steps: int,
         tolerance: float = 0.0,
         race: bool = False,
-        to_beat: float = -np.inf,
+        to_beat: float | None = -np.inf,
         tick: Callable[[], None] | None = None,
     ) -> Climb:
-        """Take at most `steps`; a start has converged when a few of them gain under `tolerance`."""
+        """Take at most `steps`; a start has converged when a few of them gain under `tolerance`.
+
+        In a `race`, duplicates merge. Those that cannot catch the leader or `to_beat` stop too,
+        unless that is None.
+        """
         for _ in range(steps):
             if not self.running:
                 break
@@ -106,7 +115,7 @@ class Climb:
             if race and self.steps % 2 == 1:
                 self._merge()
             if self.steps > _WINDOW and self.running:
-                self._retire(tolerance, race and self.steps % 2 == 0, to_beat)
+                self._retire(tolerance, to_beat if race and self.steps % 2 == 0 else None)
             if tick:
                 tick()
         return self
@@ -127,7 +136,7 @@ class Climb:
         weights = None if self.weights is None else self.weights[self.pools[run.index]]
         found = self.workspace.expect(run.point, weights)
         single = self.workspace.dtype == np.float32
-        stepped = space.maximize(run.point, found.sums, Step(self._floor if single else 1e-13))
+        stepped = space.maximize(run.point, found.sums, Step(self.floor if single else 1e-13))
         fall = self.llf[run.index] - found.llf
         better = (fall <= self.noise) & np.isfinite(stepped.sum(axis=1))
         better &= np.isfinite(found.llf)
@@ -136,8 +145,11 @@ class Climb:
         if len(improved):
             self.noise = self.workspace.noise(found.llf[better].max())
         self._sizes[improved] = np.concatenate(found.sizes).T[better]
-        run.history[:, :-1] = run.history[:, 1:]
+        # A setback is no evidence of convergence, unless rounding could have caused it.
+        counted = better | (fall < 2 * self.noise)
+        run.history[counted, :-1] = run.history[counted, 1:]
         run.history[better, -1] = found.llf[better]
+        run.setbacks = np.where(better, 0, run.setbacks + 1)
         here = space.straighten(run.point)
         change = space.straighten(stepped) - here
         iterate = here + np.where(run.streak > 0, _RELAXATION, 1.0)[:, None] * change
@@ -150,7 +162,6 @@ class Climb:
             was_plain = (run.point == run.plain).all(axis=1, keepdims=True)
             point[worse] = stepped[worse] = np.where(was_plain, halved, run.plain)[worse]
             iterate[worse], streak[worse] = space.straighten(point[worse]), 0
-            run.history[~(fall < 3 * self.noise), :-1] -= 1  # a setback is not convergence
         run.point, run.plain, run.previous, run.streak = point, stepped, iterate, streak
         self.steps += 1
         gone, smallest = collapsed(self.problem.model, stepped, found.sums)
@@ -166,14 +177,17 @@ class Climb:
         self.state[self._runners.index] = states
         self._runners.keep(states == State.RUNNING)
 
-    def _retire(self, tolerance: float, race: bool, to_beat: float) -> None:
+    def _retire(self, tolerance: float, to_beat: float | None) -> None:
         run = self._runners
         gains = run.history[:, -1:] - run.history[:, [0, -3]]
-        limit = tolerance + self.noise / 4
+        limit = tolerance + self.noise / 8
         # Convergence that is fast and steady shows before the whole window has passed.
-        done = (gains[:, 0] < limit) | ((gains[:, 1] < limit) & (gains[:, 1] < gains[:, 0] / 20))
+        sudden = (
+            (gains[:, 1] < limit / 4) & (gains[:, 1] < gains[:, 0] / 50) & np.isfinite(gains[:, 0])
+        )
+        done = (gains[:, 0] < limit) | sudden | (run.setbacks > 30)
         states = np.where(done & (tolerance > 0), State.CONVERGED, State.RUNNING)
-        if race:
+        if to_beat is not None:
             cost = self.running * self.workspace.elements * self.workspace.model.units
             if self.steps >= 2 * _WINDOW and (
                 cost > _CHEAP or to_beat > -np.inf or self.steps > 40
@@ -195,8 +209,7 @@ class Climb:
         if not near.any():
             return
         distance = np.abs(np.diff(self._signatures(alive), axis=0)).max(axis=1)
-        # Two maxima differ somewhere by about what one case can change a root of a probability.
-        same = near & (distance < np.clip(0.9 / np.sqrt(self.total), 0.01, 0.05))
+        same = near & (distance < self.alike)
         leaders = np.flatnonzero(np.concatenate([[True], ~same]))
         hits = np.add.reduceat(self.hits[alive], leaders)
         self.hits[alive], self.state[alive[1:][same]] = 0, State.MERGED
@@ -206,6 +219,7 @@ class Climb:
     def _signatures(self, starts: Array) -> Array:
         """Class sizes and parameters, each sorted across classes so that their order is lost."""
         straight = self.problem.space.straighten(self.theta[starts])
+        straight[:, ~self.problem.space.roots] /= 3  # a logit moves about that much more
         parts = [np.sort(np.sqrt(np.abs(self._sizes[starts]) / self.total), axis=1)]
         for term in self.problem.model.terms:
             if term.block.width == 1:

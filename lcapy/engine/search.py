@@ -24,6 +24,7 @@ SAME = 3e-4  # maxima whose log likelihoods are this close count as one
 _MOST_STEPS = 1_000
 _TOLERANCE = 2e-3
 _PATIENCE = 1.5  # variations that may fail in a row, for each random start
+_LEAST_SAMPLE = 5_000  # smaller samples lead starts to maxima of their own
 _PILOT, _LOCAL_PILOT = 1_000, 5_000
 Tick = Callable[[], None] | None
 Mapper = Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], Iterable[Any]]
@@ -93,7 +94,7 @@ def search(
             found = _joined(found, result)
         noise = _noise(workspace, found)
         if extra is not None:
-            found = _joined(found, _race(problem, workspace, extra, tick, independent=False))
+            found = _joined(found, _race(problem, workspace, extra, 0, tick))
         rng, each, searched = np.random.default_rng((seed, 1, 1)), count, -np.inf
         for further in (2, 1, 0) if starts is None else (0,):
             if found.maxima and found.maxima[0].llf > searched + noise:
@@ -110,7 +111,7 @@ def search(
 def from_start(problem: Problem, theta: Array, tick: Tick = None) -> Search:
     """The maximum that one start leads to."""
     with threads.numerics():
-        found = _race(problem, Workspace(problem.model), theta[None], tick)
+        found = _race(problem, Workspace(problem.model), theta[None], 1, tick)
         return _conclude(problem, found, 0.0, tick)
 
 
@@ -138,33 +139,51 @@ def _race_batch(
 ) -> _Found:
     with threads.numerics():
         theta = (pilot or Pilot(problem, _PILOT)).random(np.random.default_rng(seed), count)
-        units = problem.model.units
-        if units >= 12_000:  # the first steps only find the rough shape, which a sample shows
-            sample = Workspace(subsample(problem.model, max(units // 8, 2_500)), np.float32)
-            warmed = Climb(problem, sample, theta).run(10, tick=tick)
-            theta = np.where((warmed.state == State.RUNNING)[:, None], warmed.theta, theta)
-        return _race(problem, workspace or Workspace(problem.model, np.float32), theta, tick)
+        theta, hits = _warmed(problem, theta, tick)
+        return _race(problem, workspace or Workspace(problem.model, np.float32), theta, hits, tick)
+
+
+def _warmed(problem: Problem, theta: Array, tick: Tick) -> tuple[Array, Array]:
+    """Climb ever larger samples of large data, to leave fewer and better starts, with their hits.
+
+    Only duplicates are lost, since a sample cannot tell which of two maxima is the higher.
+    """
+    hits, sizes = np.ones(len(theta), int), [problem.model.units]
+    while sizes[0] >= 3 * _LEAST_SAMPLE:
+        sizes.insert(0, max(sizes[0] // 8, _LEAST_SAMPLE))
+    for size in sizes[:-1]:
+        sample = subsample(problem.model, size)
+        sample = replace(sample, weights=sample.weights * size / sample.weights.sum())
+        climb = Climb(problem, Workspace(sample, np.float32), theta)
+        climb.hits, climb.floor = hits, 2 / size  # what a sample lacks need not be impossible
+        climb.run(50, _TOLERANCE, race=True, to_beat=None, tick=tick)
+        kept = climb.state != State.MERGED
+        theta = np.where((climb.state <= State.CONVERGED)[:, None], climb.theta, theta)[kept]
+        hits = climb.hits[kept]
+    return theta, hits
 
 
 def _race(
     problem: Problem,
     workspace: Workspace,
     theta: Array,
+    hits: Array | int,
     tick: Tick,
     to_beat: float = -np.inf,
-    independent: bool = True,
     steps: int = _MOST_STEPS,
 ) -> _Found:
-    climb = Climb(problem, workspace, theta).run(steps, _TOLERANCE, True, to_beat, tick)
+    """`hits` is the number of independent starts that each row of `theta` stands for."""
+    climb = Climb(problem, workspace, theta)
+    climb.hits[:] = hits
+    climb.run(steps, _TOLERANCE, True, to_beat, tick)
 
     def those(chosen: Array) -> list[Maximum]:
         order = np.flatnonzero(chosen)[np.argsort(-climb.llf[chosen], kind="stable")]
-        hits = climb.hits * independent
-        return [Maximum(climb.theta[at], float(climb.llf[at]), int(hits[at])) for at in order]
+        return [Maximum(climb.theta[at], float(climb.llf[at]), int(climb.hits[at])) for at in order]
 
     rested = climb.state == State.CONVERGED
     rested |= (climb.state == State.RUNNING) & (climb.llf > to_beat)
-    stopped = int(climb.hits[climb.state == State.DROPPED].sum()) * independent
+    stopped = int(climb.hits[climb.state == State.DROPPED].sum())
     return _Found(those(rested), stopped, those(climb.state == State.COLLAPSED))
 
 
@@ -180,10 +199,12 @@ def _local_search(
 ) -> _Found:
     """Vary the best maximum until that stops helping.
 
-    One short round is enough if many starts agreed on it and none of its classes is tiny.
+    One short round is enough if none of its classes is tiny and many starts agreed on it; or,
+    where rounds are dear, if three did.
     """
     noise = _noise(workspace, found)
-    agreed = _hits(found.maxima, noise + 0.05) >= max(0.3 * starts, 3)
+    cheap = workspace.elements * problem.model.units < 40_000
+    agreed = _hits(found.maxima, 0.05 + 2 * noise) >= max(0.3 * starts * cheap, 3)
     agreed &= pilot.smallest_class(found.maxima[0].theta) > min(
         25 / min(workspace.total_weight, 2_500), 0.05
     )
@@ -199,9 +220,11 @@ def _local_search(
         if not agreed and prospecting.applies(problem):
             tried.append(prospecting.prospect(pilot, rng, best.theta, 6 * count, count // 4))
         theta = np.vstack([best.theta, *tried])  # those that return to the best merge with it
-        more = _race(problem, workspace, theta, tick, best.llf, False, 40 if agreed else 300)
+        if agreed:
+            theta = np.vstack([best.theta, _warmed(problem, theta, tick)[0]])
+        more = _race(problem, workspace, theta, 0, tick, best.llf, 40 if agreed else 300)
         found = _joined(found, more)
-        if found.maxima[0].llf > best.llf + noise:
+        if found.maxima[0].llf > best.llf + (0.05 + 2 * noise if agreed else noise):
             agreed, failures = False, 0
         else:
             failures += count

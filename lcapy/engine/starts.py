@@ -47,7 +47,8 @@ def fit_partition(
         theta = np.where(better[:, None], stepped, (theta + best) / 2)
         if np.abs(theta - best).max() < 1e-3:
             break
-    return np.where(np.isfinite(theta).all(axis=1, keepdims=True), theta, best)
+    last = workspace.expect(theta, assigned=assigned, summarize=False).llf
+    return np.where((last >= best_llf - 1e-6 * workspace.total_weight)[:, None], theta, best)
 
 
 def subsample(model: Model, size: int) -> Model:

@@ -50,6 +50,8 @@ class NormalEquations(Block):
         The responses that covary, (2, pairs).
     scales, floors
         As for independent items.
+    simultaneous
+        Whether a response is among the predictors.
     """
 
     def __init__(
@@ -60,7 +62,9 @@ class NormalEquations(Block):
         pairs: Array,
         scales: Array,
         floors: Array,
+        simultaneous: bool = False,
     ) -> None:
+        self.simultaneous = simultaneous
         self.values, self.design, self.floors = values, np.concatenate(designs), floors
         self.constants = np.log(2 * np.pi * scales**2)
         edges = np.cumsum([0, *map(len, designs)])
@@ -103,7 +107,25 @@ class NormalEquations(Block):
             * sums["products"][..., self.column[:, None], self.column]
         )
         curvature[..., split:, split:] = count * self._paired(precision, precision)
+        if not self.simultaneous:
+            return gradient, curvature
+        # Where one response predicts another, slopes and covariances are far from orthogonal.
+        cross = self._crossed(precision, sums["slopes"].swapaxes(-1, -2))
+        curvature[..., :split, split:] = cross
+        curvature[..., split:, :split] = cross.swapaxes(-1, -2)
+        definite = np.isfinite(batched.cholesky(curvature)[..., -1, -1])
+        if not definite.all():  # the Gauss-Newton form always is
+            safe = 2 * self._paired(precision, sums["squares"])
+            curvature[~definite, split:, split:] = safe[~definite]
         return gradient, curvature
+
+    def _crossed(self, precision: Array, cross: Array) -> Array:
+        """Minus the second derivatives in a slope and a covariance, from sums of term x error."""
+        response, column = self.response[:, None], self.column[:, None]
+        return self.half * (
+            precision[..., response, self.left] * cross[..., column, self.right]
+            + precision[..., response, self.right] * cross[..., column, self.left]
+        )
 
     def _paired(self, one: Array, other: Array) -> Array:
         """Half the trace of one . dS . other . dS', for each two covariance parameters."""
@@ -143,10 +165,7 @@ class NormalEquations(Block):
             hessian[:, :split, :split] -= (
                 precision[:, response, self.response] * products[:, column, self.column]
             )
-            hessian[:, :split, split:] -= self.half * (
-                precision[:, response, self.left] * cross[:, column, self.right]
-                + precision[:, response, self.right] * cross[:, column, self.left]
-            )
+            hessian[:, :split, split:] -= self._crossed(precision, cross)
             excess = weight.sum(axis=-1, keepdims=True) * precision - 2 * squares
             hessian[:, split:, split:] += self._paired(precision, excess)
         hessian[:, split:, :split] = hessian[:, :split, split:].swapaxes(1, 2)
@@ -248,6 +267,3 @@ def multivariate_normal(values: Array, *arguments: Any) -> NormalEquations:
         block.load = max(len(values) // 2, 1)
         return block
     return CompleteNormal(values, *arguments)
-
-
-MultivariateNormal = multivariate_normal
