@@ -1,0 +1,69 @@
+"""The local search, which varies the best maximum until that stops helping."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lcapy.engine import prospecting
+from lcapy.engine.expectation import Workspace
+from lcapy.engine.problem import Problem
+from lcapy.engine.race import (
+    PILOT,
+    Found,
+    Tick,
+    hits_within,
+    joined,
+    race_starts,
+    resolution,
+    thinned,
+    warmed,
+)
+from lcapy.engine.starts import Pilot
+
+_PATIENCE = 1.5  # variations that may fail in a row, for each random start
+_LARGE_PILOT = 5_000
+
+
+def local_search(
+    problem: Problem,
+    workspace: Workspace,
+    pilot: Pilot,
+    found: Found,
+    starts: int,
+    rng: np.random.Generator,
+    ordered: bool,
+    tick: Tick,
+) -> Found:
+    """`found`, with the maxima that variations of its best lead to.
+
+    One short round is enough if none of the best's classes is tiny and many starts agreed on it;
+    or, where rounds are dear, if three did.
+    """
+    noise = resolution(workspace, found)
+    cheap = workspace.elements * problem.model.units < 40_000
+    agreed = hits_within(found.maxima, 0.05 + 2 * noise) >= max(0.3 * starts * cheap, 3)
+    tiny = np.clip(25 / workspace.total_weight, 0.01, 0.05)
+    agreed &= pilot.smallest_class(found.maxima[0].theta) > tiny
+    if pilot.model.units < problem.model.units:
+        pilot = Pilot(problem, 2 * PILOT if agreed else _LARGE_PILOT, pilot.null)
+    failures = 0
+    for _ in range(40):
+        best, *rest = thinned(found.maxima, noise)
+        count = max(starts // 4, 4) if agreed else int(np.clip(starts // 2, 16, 64))
+        # When the best leads nowhere, a runner-up may be one change away from something better.
+        origins = [best, rest[rng.integers(min(len(rest), 4))]] if failures and rest else [best]
+        tried = [pilot.variations(rng, o.theta, count // len(origins), ordered) for o in origins]
+        if not agreed and prospecting.applies(problem):
+            tried.append(prospecting.prospect(pilot, rng, best.theta, 6 * count, count // 4))
+        theta = np.vstack([best.theta, *tried])  # those that return to the best merge with it
+        if agreed:
+            theta = np.vstack([best.theta, warmed(problem, theta, tick)[0]])
+        more = race_starts(problem, workspace, theta, 0, tick, best.llf, 40 if agreed else 300)
+        found = joined(found, more)
+        if found.maxima[0].llf > best.llf + (0.05 + 2 * noise if agreed else noise):
+            agreed, failures = False, 0
+        else:
+            failures += count
+        if agreed or failures >= np.clip(_PATIENCE * starts, 48, 1_000):
+            break
+    return found
