@@ -10,7 +10,7 @@ from lcapy.design import settings as checked
 from lcapy.design.columns import missing_codes
 from lcapy.design.plan import DEFAULT_EQUAL
 from lcapy.engine import threads
-from lcapy.errors import Diagnostic
+from lcapy.errors import Diagnostic, ModelError
 from lcapy.graph import ModelGraph
 from lcapy.inference.intervals import critical
 from lcapy.results.resampling import effort_of
@@ -195,6 +195,8 @@ class _Request:
     ) -> Stepwise | SideBySide:
         from lcapy.results.estimation import warn
 
+        if not self.inference.correction and all(own.name == "one-step" for own in methods):
+            raise ModelError("one-step has no first step to take as known. Remove correction=.")
         graph = read(self.first)
         with threads.numerics():
             free = self._bound(graph, ("none",))

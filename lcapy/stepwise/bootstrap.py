@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from lcapy.results.fit import Fit
 
 _ELEMENTS, _MOST_TOGETHER = 1_500_000, 125
-_STEPS, _TOLERANCE = 500, 1e-5
+_STEPS, _TOLERANCE = 500, 1e-3
+_SINGLE_PRECISION_CASES = 20_000  # up to here, its rounding is under that tolerance
 _NO_ESTIMATE = "had no estimate in the last step"
 
 
@@ -120,7 +121,9 @@ def _last_steps(
 
 
 def _climbed(problem: Problem, start: Array, weights: Array) -> tuple[Array, Array]:
-    climb = Climb(problem, Workspace(problem.model), start, weights, np.arange(len(start)))
+    small = problem.model.weights.sum() <= _SINGLE_PRECISION_CASES
+    workspace = Workspace(problem.model, np.float32 if small else float)
+    climb = Climb(problem, workspace, start, weights, np.arange(len(start)))
     climb.run(_STEPS, _TOLERANCE)
     return climb.theta, climb.state == State.CONVERGED
 
@@ -141,12 +144,14 @@ class _KnownByReplicate(Known):
         return type(self)(self.values, self.column[rows])
 
     def kernel(self, dtype: DTypeLike) -> Kernel:
+        values = self.values.astype(dtype)
+
         def summarize(weights: Array) -> Sums:
             return {"count": np.ones(weights.shape[:2])}
 
         def evaluate(theta: Array) -> tuple[Array, Summarize]:
             replicates = theta[0, :, 0].round().astype(int)
-            return self.values[:, replicates].take(self.column, axis=-1), summarize
+            return values[:, replicates].take(self.column, axis=-1), summarize
 
         return Kernel(evaluate, self.column.nbytes)
 

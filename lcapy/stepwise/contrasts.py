@@ -3,31 +3,37 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from lcapy.arrays import Array
 from lcapy.design.components.membership import Membership
+from lcapy.inference.covariance import BOUNDARY, CONSTRAINED, Estimates
 from lcapy.inference.intervals import estimate_frame
 from lcapy.report.table import Table
 from lcapy.results import coefficients, labels, marginals
 from lcapy.results.tables import derived_table, remarks
+from lcapy.results.verdict import HypothesisTest, wald
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
 
 Key = tuple[Hashable, ...]
+_MEAN_COLUMNS = ["estimate", "std_err", "ci_low", "ci_high"]
 
 
 class Test(NamedTuple):
-    """Quantities that are zero under a hypothesis, and their covariance."""
+    """Quantities that are zero under a hypothesis, and their derivatives in the free directions.
+
+    Those are NaN for a quantity that has no standard error, and zero for one that cannot vary.
+    """
 
     values: Array
-    covariance: Array
+    loadings: Array
 
 
 class Outcomes(NamedTuple):
@@ -37,74 +43,77 @@ class Outcomes(NamedTuple):
 
 
 def outcomes(fit: Fit, level: float, adjust: str) -> Outcomes:
+    """Each class's means, the contrasts that test their equality, and all pairs' differences."""
     (estimates, keys, _), outputs = marginals.class_means(fit)
-    names = list(fit.spec.schema.responses)
-    order = sorted(range(len(keys)), key=lambda at: names.index(outputs[at].response))
+    # For each outcome, where its estimates stand among those, (classes, levels).
+    places = {
+        name: np.flatnonzero([key[1] == name for key in keys]).reshape(fit.spec.shape[0], -1)
+        for name in fit.spec.schema.responses
+    }
     shown = [marginals.output_name(fit.spec, output) for output in outputs]
-    probability = np.array([output.is_probability for output in outputs])
-    index = labels.index([(key[1], key[0], key[2]) for key in keys], ["outcome", "class", "level"])
-    whole = derived_table(fit, estimates, index, "", level, probability)
-    single = [len({key[2] for key in keys if key[1] == name}) == 1 for _, name, _ in keys]
-    means = Table(
-        whole.frame.iloc[order].drop(columns=["z", "p"], errors="ignore"),
-        rows=[
-            (shown[at], keys[at][0]) if single[at] else (keys[at][1], keys[at][0], shown[at])
-            for at in order
-        ],
-        remarks={
-            new: text for new, at in enumerate(order) if (text := (whole.remarks or {}).get(at))
-        },
-        estimate_label="Margin",
-        level=level,
+    order = np.concatenate([own.ravel() for own in places.values()])
+    estimates = replace(
+        estimates,
+        values=estimates.values[order],
+        std_err=estimates.std_err[order],
+        status=estimates.status[order],
+        loadings=estimates.loadings[order],
     )
-    values, covariance = estimates.values, estimates.covariance()
-    withheld = [at for at, text in (whole.remarks or {}).items() if text != "(constrained)"]
-    covariance[withheld] = covariance[:, withheld] = np.nan
+    keys, shown = [keys[at] for at in order], [shown[at] for at in order]
+    places = {name: np.argsort(order)[own] for name, own in places.items()}
+    index = labels.index([(y, k, own) for k, y, own in keys], ["outcome", "class", "level"])
+    rows = [
+        (text, k) if places[str(y)].shape[1] == 1 else (y, k, text)
+        for (k, y, _), text in zip(keys, shown, strict=True)
+    ]
+    probability = np.array([outputs[at].is_probability for at in order])
+    means = derived_table(fit, estimates, index, "", level, probability, rows=rows, se_label="")
+    means = replace(means, frame=means.frame[_MEAN_COLUMNS], facts=())
+    whole = _test(estimates)
+    whole.loadings[[at for at, why in (means.remarks or {}).items() if BOUNDARY in why]] = np.nan
     tests, pairs = {}, []
-    for name in names:
-        own = np.array([at for at in order if keys[at][1] == name])
-        own = own.reshape(fit.spec.shape[0], -1)
-        tests[name] = _difference(
-            values, covariance, own[1:].ravel(), np.resize(own[0], own[1:].size)
-        )
-        pairs.append(
-            np.array([(b, a) for row in own.T for a, b in itertools.combinations(row, 2)]).T
-        )
-    differences = [_difference(values, covariance, *own) for own in pairs]
-    pair_keys = [(keys[a][1], keys[a][0], keys[b][0], keys[a][2]) for a, b in np.hstack(pairs).T]
-    rows = [(shown[a], f"{keys[a][0]} vs {keys[b][0]}") for a, b in np.hstack(pairs).T]
-    return Outcomes(means, tests, _pairwise(fit, differences, pair_keys, rows, level, adjust))
+    for name, own in places.items():
+        tests[name] = _difference(whole, own[1:].ravel(), np.resize(own[0], own[1:].size))
+        pairs.append(np.array([p for row in own.T for p in itertools.combinations(row, 2)]))
+    families = [_difference(whole, own[:, 1], own[:, 0]) for own in pairs]
+    pair_keys = [(keys[b][1], keys[b][0], keys[a][0], keys[b][2]) for a, b in np.vstack(pairs)]
+    pair_rows = [(shown[b], f"{keys[b][0]} vs {keys[a][0]}") for a, b in np.vstack(pairs)]
+    return Outcomes(means, tests, _pairwise(fit, families, pair_keys, pair_rows, level, adjust))
 
 
-def _difference(values: Array, covariance: Array, left: Array, right: Array) -> Test:
-    crossed = covariance[np.ix_(left, right)]
-    own = covariance[np.ix_(left, left)] + covariance[np.ix_(right, right)]
-    matrix = own - crossed - crossed.T
-    # What is left of the variance of a difference that is constrained to zero is rounding.
-    tied = matrix.diagonal() <= 1e-10 * own.diagonal()
-    matrix[tied] = matrix[:, tied] = 0
-    return Test(values[left] - values[right], matrix)
+def _test(estimates: Estimates) -> Test:
+    loadings = estimates.loadings.toarray()
+    loadings[estimates.status != ""] = np.nan
+    loadings[estimates.status == CONSTRAINED] = 0
+    return Test(estimates.values, loadings)
+
+
+def _difference(whole: Test, left: Array, right: Array) -> Test:
+    loadings = whole.loadings[left] - whole.loadings[right]
+    # What is left of a difference that is constrained to be constant is rounding.
+    lengths = np.linalg.norm([loadings, whole.loadings[left]], axis=-1)
+    loadings[lengths[0] <= 1e-7 * lengths[1]] = 0
+    return Test(whole.values[left] - whole.values[right], loadings)
 
 
 def _pairwise(
-    fit: Fit, families: list[Test], keys: list[Key], rows: list[Key], level: float, adjust: str
+    fit: Fit, families: list[Test], keys: list[Key], rows: Sequence[Key], level: float, adjust: str
 ) -> Table:
-    variance = np.concatenate([own.covariance.diagonal() for own in families])
-    frame = estimate_frame(
-        np.concatenate([own.values for own in families]),
-        np.sqrt(np.where(variance > 0, variance, np.nan)),
-        labels.index(keys, ["outcome", "class", "versus", "level"]),
-        fit.covariance.df,
-        level,
-    )
+    values, loadings = (np.concatenate(own) for own in zip(*families, strict=True))
+    variance = (loadings @ fit.covariance.matrix * loadings).sum(axis=1)
+    std_err = np.sqrt(np.where(variance > 0, variance, np.nan))
+    index = labels.index(keys, ["outcome", "class", "versus", "level"])
+    frame = estimate_frame(values, std_err, index, fit.covariance.df, level)
     edges = np.cumsum([len(own.values) for own in families])[:-1]
     plain = np.split(frame["p"].to_numpy(), edges)
     frame["p"] = np.concatenate([adjusted(own, adjust) for own in plain])
-    how = f"p-values have {adjust.capitalize()}'s adjustment within each outcome; intervals have none."
+    note = (
+        f"p-values have {adjust.capitalize()}'s adjustment within each outcome; intervals do not."
+    )
     return Table(
         frame,
         "Differences between classes",
-        notes=[how] * (adjust != "none"),
+        notes=[note] * (adjust != "none"),
         rows=rows,
         estimate_label="Contrast",
         level=level,
@@ -124,13 +133,14 @@ def adjusted(p: Array, adjust: str) -> Array:
 def predictor_tests(fit: Fit) -> dict[str, Test]:
     """For each term of the membership model, that it has no effect on any class."""
     (membership,), parameters = fit.spec.memberships, fit.spec.parameters.all
-    terms, found = membership.terms, {}
+    terms = membership.terms
+    found: dict[str, list[int]] = {}
     for at in _of_membership(fit):
         if (name := parameters[at].label.term) != "1":
             term = ":".join(terms.term_of[terms.names.index(name)])
             found[term] = [*found.get(term, ()), at]
-    values, covariance = fit.estimates.values, fit.estimates.covariance()
-    return {term: Test(values[at], covariance[np.ix_(at, at)]) for term, at in found.items()}
+    values, loadings = _test(fit.estimates)
+    return {term: Test(values[at], loadings[at]) for term, at in found.items()}
 
 
 def _of_membership(fit: Fit) -> list[int]:
@@ -140,31 +150,32 @@ def _of_membership(fit: Fit) -> list[int]:
 
 
 def wald_table(fit: Fit, tests: dict[str, Test]) -> Table:
-    found = np.array([_wald(*own, fit.covariance.df) for own in tests.values()]).reshape(-1, 3)
-    name = "chi2" if fit.covariance.df is None else "F"
-    columns = {name: found[:, 0], "df": found[:, 1].astype(int), "p": found[:, 2]}
-    withheld = "A test is withheld if an estimate in it has no standard error, or none can vary."
+    found = {name: _wald(fit, own) for name, own in tests.items()}
+    statistic = "chi2" if fit.covariance.df is None else "F"
+    columns = {
+        statistic: [own.statistic for own in found.values()],
+        "df": [own.df for own in found.values()],
+        "p": [own.pvalue for own in found.values()],
+    }
     return Table(
         pd.DataFrame(columns, pd.Index(list(tests), name="variable")),
         "Wald tests of no relation to class",
-        notes=[withheld] * bool(np.isnan(found).any()),
-        formats={name: ".2f", "p": ".4f"},
+        notes=[f"No test for {name}: {own.reason}" for name, own in found.items() if own.reason],
+        formats={statistic: ".2f", "p": ".4f"},
     )
 
 
-def _wald(values: Array, covariance: Array, df: float | None) -> tuple[float, int, float]:
-    kept = covariance.diagonal() != 0
-    if np.isnan(covariance).any() or not kept.any():
-        return np.nan, 0, np.nan
-    scale = np.sqrt(covariance.diagonal()[kept])
-    roots, vectors = np.linalg.eigh(covariance[np.ix_(kept, kept)] / np.outer(scale, scale))
-    used = roots > 1e-8
-    statistic = float(((values[kept] / scale) @ vectors[:, used]) ** 2 @ (1 / roots[used]))
-    rank = int(used.sum())
-    if df is None:
-        return statistic, rank, float(special.chdtrc(rank, statistic))
-    statistic *= (df - rank + 1) / (df * rank)
-    return statistic, rank, float(special.fdtrc(rank, df - rank + 1, statistic))
+def _wald(fit: Fit, test: Test) -> HypothesisTest:
+    """On independent combinations, since a class's probabilities sum to one."""
+    lengths = np.linalg.norm(test.loadings, axis=1)
+    if np.isnan(lengths).any():
+        return HypothesisTest("", np.nan, 0, None, "an estimate in it has no standard error.")
+    if not (kept := lengths > 0).any():
+        return HypothesisTest("", np.nan, 0, None, "the model fixes these differences.")
+    left, singular, right = np.linalg.svd(test.loadings[kept] / lengths[kept, None], False)
+    rank = int((singular > 1e-6).sum())
+    values = (test.values[kept] / lengths[kept]) @ left[:, :rank] / singular[:rank]
+    return wald(values, right[:rank] @ fit.covariance.matrix @ right[:rank].T, fit.covariance.df)
 
 
 def parameter_table(fit: Fit, level: float, with_membership: bool) -> Table:

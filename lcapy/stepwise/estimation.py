@@ -96,7 +96,8 @@ def _check(first: FirstStep, structure: Structure, method: Method, inference: In
     if direct and method.name in ("bch", "ml"):
         raise ModelError(
             f"{listing(sorted(direct))} has direct effects on the items, so the errors of "
-            f'classification vary with it, which {method.name} cannot allow for. Use method="two-step".'
+            f"classification vary with it, which {method.name} cannot allow for. "
+            'Use method="two-step".'
         )
     if method.shares == "fixed" and plan.priors[0].predictors != "1":
         raise ModelError('Membership predictors make the shares vary. Use shares="free".')

@@ -136,7 +136,8 @@ def _out_of_range(fit: Fit, steps: Steps) -> Iterator[Diagnostic]:
             counts = weights @ (codes[:, None] == np.arange(own.size))
             raw, names = counts / counts.sum(axis=1, keepdims=True), labels.classes(fit, own.latent)
             negative += [
-                f"P({response.name}={response.labels[level]}) is {raw[at, level]:.3g} in class {names[at]}"
+                f"P({response.name}={response.labels[level]}) is {raw[at, level]:.3g} "
+                f"in class {names[at]}"
                 for at, level in np.argwhere(raw < -1e-12)
             ]
     if negative:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from lcapy.design.settings import choice
 from lcapy.errors import ModelError, listing
+from lcapy.results.resampling import MOST_DRAWS
 from lcapy.results.run import Effort, whole
 
 NAIVE = ("modal", "proportional", "pseudoclass")
 METHODS = (*NAIVE, "bch", "ml", "two-step", "lanza", "one-step")
 _INCLUSIVE = "-inclusive"
 _ADJUSTMENTS = ("holm", "bonferroni", "none")
-_MOST_DRAWS = 100_000
 # The options that only some methods take: their values, and those methods.
 _PARTICULAR = {
     "assignment": (("modal", "proportional"), ("bch", "ml")),
@@ -72,7 +72,7 @@ def methods(
     if _flag("inclusive", inclusive):
         apply("inclusive", True, NAIVE)
     if imputations is not None:
-        apply("imputations", whole("imputations", imputations, 2, _MOST_DRAWS), ("pseudoclass",))
+        apply("imputations", whole("imputations", imputations, 2, MOST_DRAWS), ("pseudoclass",))
     for option, value in stated.items():
         if value is not None:
             values, takers = _PARTICULAR[option]
@@ -91,7 +91,7 @@ def inference(
             raise ModelError(
                 'The bootstrap repeats the first step, so correction=False needs vce="robust".'
             )
-        draws = whole("draws", 500 if draws is None else draws, 2, _MOST_DRAWS)
+        draws = whole("draws", 500 if draws is None else draws, 2, MOST_DRAWS)
     elif draws is not None:
         raise ModelError(
             'draws= counts bootstrap samples, so it needs vce="bootstrap". For the number of '

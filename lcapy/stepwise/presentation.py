@@ -104,10 +104,10 @@ def _caution(method: Method) -> str:
         return "Smoothing widens the differences." if method.density == "kernel" else ""
     if not method.inclusive:
         return (
-            f"{method.label} ignores errors of classification, so it attenuates the relation to "
-            'class. Report method="bch" or "two-step".'
+            "Classifying and analysing ignores errors of classification, so it attenuates the "
+            'relation to class. Report method="bch" or "two-step".'
         )
-    return f"{method.label} tends to overstate the relation to class." * (method.name == "modal")
+    return "Inclusive modal assignment tends to overstate the relation." * (method.name == "modal")
 
 
 def _uncertainty(method: Method, inference: Inference) -> str:
@@ -141,7 +141,8 @@ def side_by_side(analyses: list[Analysis], inference: Inference) -> SideBySide:
     frame = pd.concat({name: own.frame for name, own in results.items()}, names=["method"])
     first = next(iter(results.values()))
     wald = pd.concat({name: own.tests.frame for name, own in results.items()}, names=["method"])
-    tests = replace(first.tests, frame=wald, notes=())
+    withheld = [f"({name}) {note}" for name, own in results.items() for note in own.tests.notes]
+    tests = replace(first.tests, frame=wald, notes=withheld, rows=None)
     parts = []
     for column, title in (("estimate", "Estimates"), ("std_err", "Standard errors")):
         cells: dict[tuple[Hashable, ...], dict[Hashable, float]] = {}
@@ -162,7 +163,7 @@ def side_by_side(analyses: list[Analysis], inference: Inference) -> SideBySide:
             said.setdefault(note, []).append(analysis.method.label)
 
     def attributed(text: str, methods: list[str]) -> str:
-        plain = len(methods) == len(results) or text.startswith(methods[0])
+        plain = len(methods) == len(results)
         return text if plain else f"({', '.join(methods)}) {text}"
 
     diagnostics = [replace(own, message=attributed(own.message, by)) for own, by in found.items()]

@@ -74,8 +74,7 @@ def maximum(problem: Problem, start: Array) -> Solution:
     theta = solution.theta[None]
     gone = collapsed(problem.model, theta, workspace.expect(theta).sums)[0][0]
     if signed:
-        kept = np.abs(solution.theta[~problem.space.roots]).max(initial=0) < 25
-        if gone or not (kept and solution.converged):
+        if gone or not solution.converged:
             raise NoMaximum(
                 "BCH's negative weights put a class's variance, rate or probability out of range "
                 'for this model, so it has no estimate. Use method="two-step" or "ml", or hold '

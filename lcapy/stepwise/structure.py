@@ -80,7 +80,7 @@ def predictor_graph(first: FirstStep, formula: str) -> ModelGraph:
 
 
 def membership_graph(first: FirstStep, predictors: str) -> ModelGraph:
-    name = unused_name(first.latent, names_in(predictors))
+    name = unused_name(first.latent, first.sample.frame.columns)
     return ModelGraph((), (Latent(name, first.spec.latents[first.latent], predictors),))
 
 

@@ -1,0 +1,128 @@
+"""What a stepwise analysis reports or refuses."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lcapy as lc
+from tests.stepwise.conftest import ITEMS
+
+
+def codes(result):
+    return [own.code for own in result.diagnostics]
+
+
+def extended(fit, risk, **columns):
+    return lc.fit(ITEMS, risk.assign(**columns), start=fit)
+
+
+def test_missing_outcomes_and_predictors_are_counted(fit, risk):
+    rows = np.arange(len(risk))
+    frame = {"y": risk["support"].where(rows >= 30), "x": risk["age"].where(rows < 1490)}
+    with pytest.warns(lc.LcapyWarning, match="10 lack 'x'"):
+        result = extended(fit, risk, **frame).distal("y ~ 1; C ~ x")
+    assert result.nobs == 1490
+    assert "30 lack 'y'" in repr(result).replace("\n", " ")
+
+
+def test_a_negative_bch_probability_is_reported(fit, risk):
+    rare = 1 * ((fit.predict(kind="class") == 3) & (risk["dropout"] == 1)).astype(int)
+    with pytest.warns(lc.LcapyWarning, match=r"P\(rare=1\) is -0\.0"):
+        result = extended(fit, risk, rare=rare).distal("rare ~ 1")
+    held = result.frame[result.frame["estimate"] < 1e-9]
+    assert len(held) and held["std_err"].isna().all()
+    assert result.tests.frame["p"].isna().all()
+    with pytest.raises(lc.LcapyError, match=r"out of range.*two-step"):
+        extended(fit, risk, rare=rare).distal("rare ~ 1, family=poisson")
+
+
+def test_a_negative_bch_variance_leaves_the_means(fit, risk):
+    wild = risk["support"] * np.where(fit.predict(kind="class") == 3, 30, 1)
+    wider = extended(fit, risk, wild=wild)
+    with pytest.warns(lc.LcapyWarning, match="held equal"):
+        result = wider.distal("wild ~ 1")
+    np.testing.assert_allclose(result.frame, wider.distal("wild ~ 1, equal=variances").frame)
+    with pytest.raises(lc.LcapyError, match="out of range"):
+        wider.distal("wild ~ 1, equal=none")
+
+
+@pytest.mark.parametrize("method", ["ml", "two-step", "one-step"])
+def test_an_outcome_that_takes_over_the_classes_is_reported(fit, risk, method):
+    rng = np.random.default_rng(0)
+    chance = 0.05 + 0.9 * risk["smoke"].fillna(0) * risk["dropout"] + 0.4 * risk["drink"].fillna(0)
+    lumpy = extended(fit, risk, y=rng.normal(12 * (rng.random(len(risk)) < chance)))
+    with pytest.warns(lc.LcapyWarning, match="class_shift"):
+        result = lumpy.distal("y ~ 1", method)
+    assert result.shift.frame["drift"].max() > 0.2
+    assert "class_shift" not in codes(fit.distal("wellbeing")) + codes(
+        fit.distal("wellbeing", method)
+    )
+
+
+@pytest.mark.filterwarnings("ignore:(not_replicated|small_class)")
+def test_errors_that_can_hardly_be_undone():
+    rng = np.random.default_rng(0)
+    counts = pd.DataFrame(np.indices((2, 2, 2)).reshape(3, -1).T, columns=list("abc"))
+    yes = counts.sum(axis=1)
+    counts["n"] = 1e5 * (0.9 * 0.45**yes * 0.55 ** (3 - yes) + 0.1 * 0.6**yes * 0.4 ** (3 - yes))
+    fit = lc.fit("a + b + c ~ 1 | C(2)", counts.assign(y=rng.normal(size=8)), freq="n")
+    with pytest.raises(lc.LcapyError, match=r"no case is assigned to class 2.*two-step"):
+        fit.distal("y ~ 1")
+    with pytest.warns(lc.LcapyWarning, match="near_singular"):
+        fit.distal("y ~ 1, equal=all", assignment="proportional")
+    with pytest.raises(lc.LcapyError, match="whole cases"):
+        fit.distal("y ~ 1", "pseudoclass")
+
+
+def test_too_few_clusters_withhold_a_test(fit, risk):
+    frame = risk.assign(half=np.arange(len(risk)) % 2)
+    tests = lc.fit(ITEMS, frame, cluster="half", start=fit).distal("wellbeing ~ 1").tests
+    assert tests.frame["p"].isna().all()
+    assert "too few clusters" in tests.notes[0]
+
+
+def test_stated_constraints_hold(fit):
+    result = fit.distal("dropout ~ 1", "two-step", constraints=["dropout[1] = dropout[2]"])
+    assert result.frame["estimate"].iloc[0] == pytest.approx(result.frame["estimate"].iloc[1])
+    assert result.tests.frame["df"].tolist() == [1]
+    assert result.pairwise.frame["std_err"].isna().tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("smoke ~ 1", {}, "helped to measure"),
+        ("welbeing ~ 1", {}, "Did you mean 'wellbeing'"),
+        ("wellbeing ~ agee", {}, "Did you mean 'age'"),
+        ("wellbeing ~ 1 | D(2); dropout ~ 1 | C", {}, "no latent variable but"),
+        ("wellbeing ~ 1", {"method": "bhc"}, "bch"),
+        ("wellbeing ~ 1", {"method": []}, "at least one"),
+        ("wellbeing ~ 1", {"inclusive": True}, "applies only"),
+        ("wellbeing ~ 1", {"shares": "fixed"}, "applies only"),
+        ("wellbeing ~ 1", {"draws": 50}, "imputations="),
+        ("wellbeing ~ 1", {"vce": "bootstrap", "correction": False}, "repeats the first step"),
+        ("wellbeing ~ 1", {"method": "one-step", "correction": False}, "no first step"),
+        ("wellbeing ~ 1; C ~ age", {"method": "ml", "shares": "fixed"}, "free"),
+        ("wellbeing ~ age", {"method": "lanza"}, "two-step"),
+        ("months ~ 1, family=weibull, event=arrested", {"method": "lanza"}, "censoring"),
+        ("dropout ~ 1", {"method": "lanza", "density": "kernel"}, "one Gaussian"),
+    ],
+)
+def test_refusals_name_a_remedy(fit, formula, options, message):
+    with pytest.raises(lc.LcapyError, match=message):
+        fit.distal(formula, **options)
+
+
+def test_first_steps_that_cannot_serve(fit, risk):
+    with pytest.raises(lc.LcapyError, match="predictors alone"):
+        fit.covariates("wellbeing ~ age")
+    with pytest.raises(lc.LcapyError, match="which rows"):
+        fit.covariates("age", data=risk, vce="bootstrap")
+    with pytest.raises(lc.LcapyError, match="one class"):
+        lc.fit("smoke..steal ~ 1 | C(1)", risk).covariates("age")
+    with pytest.raises(lc.LcapyError, match="own measurement model"):
+        lc.fit("smoke..steal ~ 1 | C(2)", risk, group="sex", invariant="none").covariates("age")
+    direct = lc.fit("smoke..steal ~ 1 | C(2); drink ~ age; C ~ age", risk)
+    with pytest.raises(lc.LcapyError, match=r"direct effects.*two-step"):
+        direct.covariates("age", "bch")
+    np.testing.assert_allclose(direct.covariates("age").params, direct.params.iloc[:2], rtol=1e-5)
