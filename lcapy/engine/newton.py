@@ -23,6 +23,7 @@ _EXACT, _CLOSE = 5e-16, 1e-11
 class Solution:
     """A maximum, with the information there in the coordinates of `tangent`."""
 
+    problem: Problem
     theta: Array
     converged: bool
     tangent: Tangent
@@ -37,7 +38,9 @@ def evaluate(problem: Problem, theta: Array, converged: bool = False) -> Solutio
     """The information at `theta`, without moving."""
     total = problem.model.weights.sum()
     tangent = problem.space.tangent(theta, min(1e-7, 1e-3 / total))
-    return Solution(theta, converged, tangent, information(problem.model, theta, tangent.basis))
+    return Solution(
+        problem, theta, converged, tangent, information(problem.model, theta, tangent.basis)
+    )
 
 
 def finish(
@@ -70,7 +73,7 @@ def finish(
                     break
         if moved is None:
             converged = stationary or promise < 1e-9 * total
-            return Solution(theta, converged, here.tangent, here.information)
+            return Solution(problem, theta, converged, here.tangent, here.information)
         theta = moved
         if tick:
             tick()
@@ -92,6 +95,9 @@ def _step(problem: Problem, here: Solution, total: float) -> tuple[Array, float,
         return np.zeros(0), 0.0, None
     bend = sparse.diags_array(problem.space.bend(here.theta, found.gradient))
     curvature = found.observed - (basis.T @ bend @ basis).toarray()
+    if problem.space.with_cuts:
+        walls = problem.space.resistance(here.theta, found.gradient, basis)
+        curvature += walls.T @ walls
     size = np.maximum(np.abs(found.complete.diagonal()), np.abs(curvature.diagonal()))
     scale = 1 / np.sqrt(size + 1e-13 * total)
     curvature *= scale

@@ -78,7 +78,8 @@ class Covariance:
             ordinary = _norms(loadings @ sparse.diags_array(1 / geometry.scale))
             real = reach > 1e-8 * _norms(abs(jacobian) @ abs(geometry.boundary))
             status[real & (reach > 1e-2 * ordinary)] = BOUNDARY
-        status[(status == "") & ~(variance > 0)] = NOT_IDENTIFIED
+        # A sandwich is zero, up to rounding, where a term is fitted by one cluster or row alone.
+        status[(status == "") & ~(variance > 1e-12 * length**2)] = NOT_IDENTIFIED
         status[np.isinf(values) | np.isnan(values)] = CONSTRAINED
         std_err = np.sqrt(np.where(status == "", variance, np.nan))
         return Estimates(values, std_err, status, loadings, self.matrix)

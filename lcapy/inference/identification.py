@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 
@@ -13,12 +14,14 @@ from lcapy.design import assemble
 from lcapy.design.binding import Design
 from lcapy.design.records import Records
 from lcapy.design.spec import Spec
+from lcapy.engine.expectation import Workspace
 from lcapy.engine.information import unit_scores
 from lcapy.engine.newton import Solution
 
 _NO_INFORMATION = 1e-8  # for each case, even if classes were observed
 _FLAT = 1e-7  # the share of that information which is left when they are not
 _MOST_CELLS = 5_000
+_PROBE = 0.01  # in standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,37 +51,45 @@ class Geometry:
 
 def examine(design: Design, solution: Solution) -> Geometry:
     """The geometry at a maximum, checked against the rank of the model's Jacobian."""
-    found = geometry(solution, design.problem.model.weights.sum())
+    found = geometry(solution)
     if not found.count or not (found.boundary.shape[1] or found.flat.shape[1]):
         return found
+    if found.flat.shape[1]:
+        found = replace(found, flat=np.hstack([found.flat, _splits(design.spec, solution, found)]))
     null = _structural_null(design, found.count)
     if null is None:
         return found
     flat = found.flat
-    if null[0] > flat.shape[1]:
+    if null[0] > found.count - found.rank:
         # The ridge ends at a boundary, which hides it: withhold all that it could involve.
         involved = np.flatnonzero(abs(found.free).T @ null[1])
-        flat = np.eye(len(flat))[:, involved]
+        flat = np.hstack([flat, np.eye(len(flat))[:, involved]])
     return replace(found, flat=flat, rank=found.count - null[0])
 
 
-def geometry(solution: Solution, total: float) -> Geometry:
-    """The geometry at a maximum, from its information alone; `total` is the sum of weights."""
-    tangent, information = solution.tangent, solution.information
+def geometry(solution: Solution, total: float = 0) -> Geometry:
+    """The geometry at a maximum, from the likelihood around it alone."""
+    problem, tangent, information = solution.problem, solution.tangent, solution.information
     basis, observed = tangent.basis, np.nan_to_num(information.observed)
     count = basis.shape[1]
     size = np.abs(np.nan_to_num(information.complete.diagonal()))
     if tangent.oblique:
-        blocks = [sparse.eye_array(tangent.oblique[0].start)]  # those come last
-        for run in tangent.oblique:
+        blocks = []
+        for done, run in zip(
+            [0, *(r.stop for r in tangent.oblique)], tangent.oblique, strict=False
+        ):
             values, vectors = np.linalg.eigh(
                 np.nan_to_num(information.complete[run, run].toarray())
             )
             size[run] = np.abs(values)
-            blocks.append(vectors)
+            blocks += [sparse.eye_array(run.start - done), vectors]
         turn = sparse.csr_array(sparse.block_diag(blocks))
         basis, observed = basis @ turn, turn.T @ (turn.T @ observed).T
-    boundary = tangent.boundary | (size < _NO_INFORMATION * total)
+    boundary = tangent.boundary | (size < _NO_INFORMATION * problem.model.weights.sum())
+    doubtful = np.flatnonzero(boundary & ~tangent.boundary & (size > 0))
+    if len(doubtful):
+        errors = basis[:, doubtful].toarray().T / np.sqrt(size[doubtful])[:, None]
+        boundary[doubtful] = ~_peaked(solution, errors)
     kept = np.flatnonzero(~boundary)
     scale = 1 / np.sqrt(size[kept])
     if boundary.any():
@@ -89,6 +100,44 @@ def geometry(solution: Solution, total: float) -> Geometry:
     pick = sparse.csr_array((scale, (kept, np.arange(len(kept)))), shape=(count, len(kept)))
     edge = basis[:, np.flatnonzero(boundary)]
     return Geometry(basis @ pick, scale, edge, inverse, flat, count, count - flat.shape[1])
+
+
+def twins(spec: Spec, theta: Array) -> dict[tuple[str, int, int], Array]:
+    """Pairs of a latent variable's classes that are alike, with their positions (2, parameters)."""
+    found = {}
+    for latent, count in spec.latents.items():
+        parts = [own for own in spec.measurements if own.latent == latent]
+        for pair in itertools.combinations(range(count), 2):
+            holding = [own for own in parts if set(pair) & set(own.classes)]
+            if holding and all(set(pair) <= set(own.classes) for own in holding):
+                at = np.hstack([own.positions[[*map(own.classes.index, pair)]] for own in holding])
+                if np.allclose(theta[at[0]], theta[at[1]], rtol=1e-3, atol=1e-4):
+                    found[latent, *pair] = at
+    return found
+
+
+def _splits(spec: Spec, solution: Solution, found: Geometry) -> Array:
+    """Directions that part twin classes, whose curvature depends on their arbitrary shares."""
+    at = np.hstack([np.zeros((2, 0), int), *twins(spec, solution.theta).values()])
+    first, second = found.free[at[0]], found.free[at[1]]
+    apart = (first - second).toarray().T
+    length = np.linalg.norm(apart, axis=0)
+    real = length > 1e-6 * np.linalg.norm(first.toarray(), axis=1)
+    return np.asarray(apart[:, real] / length[real])
+
+
+def _peaked(solution: Solution, errors: Array) -> Array:
+    """Whether the likelihood falls as a parabola along each of `errors`, one standard error long.
+
+    A skewed predictor or a rare event leaves little information for each case, but a true peak.
+    On the way to an infinite estimate, one side is level or the other is a cliff.
+    """
+    problem = solution.problem
+    steps = _PROBE * np.vstack([0 * errors[:1], errors, -errors])
+    tried = problem.space.move(solution.theta, steps)
+    llf = Workspace(problem.model).expect(tried, summarize=False).llf
+    ahead, behind = (llf[0] - llf[1:]).reshape(2, -1) / (_PROBE**2 / 2)
+    return np.asarray((np.minimum(ahead, behind) > 1e-3) & (np.maximum(ahead, behind) < 2))
 
 
 def invert(information: Array) -> tuple[Array, Array]:

@@ -201,9 +201,11 @@ def conclude(design: Design, solution: Solution, vce: str, run: Run) -> Fit:
 
 
 def _check_possible(design: Design) -> None:
-    """Refuse probabilities fixed at zero under which some rows cannot occur in any class."""
-    problem = design.problem
-    zeros = (design.spec.constraints.simplex >= 0) & (problem.initial == 0)
+    """Refuse constraints that leave a variance at zero, or some rows impossible in every class."""
+    problem, probabilities = design.problem, design.spec.constraints.simplex >= 0
+    if (problem.initial[design.spec.relative() & ~probabilities] < 1e-14).any():
+        raise ModelError("The constraints leave no positive variances. Fix each one above zero.")
+    zeros = probabilities & (problem.initial == 0)
     if zeros.any():
         exact, nearly = (
             log_joint(problem.model, np.where(zeros, tiny, problem.initial)).max(axis=0)

@@ -65,6 +65,10 @@ class Block(ABC):
         """Which parameters must stay above zero."""
         return np.zeros(self.size, bool)
 
+    def rising(self) -> Array:
+        """The positions of parameters that must stay in increasing order."""
+        return np.zeros(0, int)
+
     def locations(self) -> Array:
         """Which scores measure where a response lies, and so serve best to tell rows apart."""
         return np.ones(self.size, bool)

@@ -51,6 +51,9 @@ class Tabulated(LinearBlock):
     def positive(self) -> Array:
         return self.table.positive()
 
+    def rising(self) -> Array:
+        return self.table.rising()
+
     def locations(self) -> Array:
         return self.table.locations()
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import linalg
 
 from lcapy.arrays import Array
 from lcapy.engine import batched
 from lcapy.engine.blocks.base import Sums
 from lcapy.engine.model import Term
+from lcapy.engine.space import gaps
 from lcapy.engine.space.base import Directions, Part, Restriction, Step, equations, solve
 
 _LONGEST_STEP = 2.5  # predictors are standardised, so this is in units of the linear predictor
@@ -33,6 +35,13 @@ class AffinePart(Part):
             column_of[self.positions] = self.variable_of
             matrix, values = equations(restrictions, column_of, len(self.positions))
             self.origin, _, self.basis = solve(matrix, values, [r.text for r in restrictions])
+        # Each row of `gaps` takes the difference of two neighbouring cutpoints.
+        self.gaps = linalg.block_diag(
+            *(_differences(term) for term in terms.values() for _ in term.positions)
+        )
+        self.free_gaps = self.gaps if self.basis is None else self.gaps @ self.basis
+        movable = np.abs(self.free_gaps).sum(axis=1) > 1e-9
+        self.gaps, self.free_gaps = self.gaps[movable], self.free_gaps[movable]
 
     def maximize(self, theta: Array, sums: Sequence[Sums], step: Step) -> Array:
         values = theta.take(self.positions, axis=1)
@@ -43,7 +52,9 @@ class AffinePart(Part):
         ridge += step.prior_count
         if self.basis is None:
             ((gradient, curvature),) = pieces
-            change = _newton(gradient, curvature, ridge).swapaxes(0, 1)
+            rows = self.gaps[: len(self.gaps) // len(gradient), : gradient.shape[-1]]
+            widths = values.reshape(len(values), len(gradient), -1).swapaxes(0, 1) @ rows.T
+            change = _newton(gradient, curvature, ridge, rows, widths).swapaxes(0, 1)
             shape = change.shape
             change = _shorten(change, values.reshape(shape), self.positive[: shape[-1]])
             return values + change.reshape(values.shape)
@@ -55,8 +66,27 @@ class AffinePart(Part):
             slope += gradient.swapaxes(0, 1).reshape(starts, -1) @ basis
             half = curvature.swapaxes(0, 1) @ basis.reshape(sets, size, basis.shape[1])
             bend += basis.T @ half.reshape(starts, sets * size, basis.shape[1])
-        change = _newton(np.asarray(slope), np.asarray(bend), ridge) @ self.basis.T
-        return values + _shorten(change, values, self.positive)
+        widths = values @ self.gaps.T
+        change = _newton(np.asarray(slope), np.asarray(bend), ridge, self.free_gaps, widths)
+        return values + _shorten(change @ self.basis.T, values, self.positive)
+
+    def ordered(self, values: Array, least: float) -> Array:
+        """The nearest values (S, positions) whose cutpoints are `least` apart."""
+        if not len(self.gaps):
+            return values
+        still = np.zeros((len(values), self.free_gaps.shape[1]))
+        lacking = least - values @ self.gaps.T
+        change = gaps.widened(still, self.free_gaps, lacking, self.free_gaps.T)
+        return values + (change if self.basis is None else change @ self.basis.T)
+
+    def move(self, values: Array, change: Array) -> Array:
+        return self.ordered(values + change, gaps.SHUT)
+
+    def resistance(self, values: Array, gradient: Array) -> Array:
+        """Rows (gaps, positions) whose outer products stop Newton's step where cutpoints meet."""
+        free = gradient if self.basis is None else gradient @ self.basis
+        curvature = gaps.resistance(self.free_gaps, self.gaps @ values, free)
+        return np.asarray(np.sqrt(curvature)[:, None] * self.gaps)
 
     def project(self, values: Array) -> Array:
         if self.basis is None:
@@ -66,18 +96,33 @@ class AffinePart(Part):
 
     def directions(self, values: Array, negligible: float) -> Directions:
         scale = np.where(self.positive, values, 1.0)
-        if self.basis is None:
+        if self.basis is None and not len(self.gaps):
             return Directions(self.variable_of, self.variable_of, scale, np.zeros(len(scale), bool))
         # Orthonormal in relative changes of variances, whatever their size.
-        basis = scale[:, None] * np.linalg.qr(self.basis / scale[:, None])[0]
+        basis = np.diag(scale)
+        if self.basis is not None:
+            basis = scale[:, None] * np.linalg.qr(self.basis / scale[:, None])[0]
+        basis, boundary = gaps.separated(basis, self.gaps, self.gaps @ values)
         rows, columns = np.nonzero(np.abs(basis) > 1e-15 * scale[:, None])
-        return Directions(rows, columns, basis[rows, columns], np.zeros(basis.shape[1], bool))
+        return Directions(rows, columns, basis[rows, columns], boundary)
 
 
-def _newton(gradient: Array, curvature: Array, ridge: Array) -> Array:
+def _differences(term: Term) -> Array:
+    return np.diff(np.eye(term.positions.shape[1])[term.block.rising()], axis=0)
+
+
+def _newton(gradient: Array, curvature: Array, ridge: Array, rows: Array, widths: Array) -> Array:
+    """Newton's step, kept from shutting the gaps `rows`, which are now `widths` wide."""
     each = np.arange(gradient.shape[-1])
     curvature[..., each, each] += 1e-6 * np.abs(curvature[..., each, each]) + ridge[:, None]
-    return batched.solve(curvature, gradient[..., None])[..., 0]
+    change = batched.solve(curvature, gradient[..., None])[..., 0]
+    if not len(rows):
+        return change
+    least = np.maximum(0.1 * widths, gaps.NARROW) - widths
+    if not (change @ rows.T < least).any():
+        return change
+    yielding = batched.solve(curvature, np.broadcast_to(rows.T, (*gradient.shape, len(rows))))
+    return gaps.widened(change, rows, least, yielding)
 
 
 def _shorten(change: Array, values: Array, positive: Array) -> Array:

@@ -13,6 +13,7 @@ from lcapy.engine.blocks.base import Sums
 from lcapy.engine.blocks.normal_items import NormalItems
 from lcapy.engine.blocks.probabilities import Probabilities
 from lcapy.engine.model import Term
+from lcapy.engine.space import gaps
 from lcapy.engine.space.affine import AffinePart
 from lcapy.engine.space.base import Part, Restriction, Step, connect
 from lcapy.engine.space.moments import MomentsPart
@@ -56,6 +57,7 @@ class Space:
             elif at not in discrete:
                 term_of[term.positions] = at
         self._add_affine_parts(terms, term_of, leader, restrictions)
+        self.with_cuts = [p for p in self.parts if isinstance(p, AffinePart) and len(p.gaps)]
         self.shares_variances = bool((simplex[ties] < 0).any())
 
     def _add_affine_parts(
@@ -99,6 +101,8 @@ class Space:
         first = self.parts[0] if self.parts else None
         if isinstance(first, SimplexPart):
             theta[:, first.positions] = first.project(theta.take(first.positions, axis=1))
+        for part in self.with_cuts:
+            theta[:, part.positions] = part.ordered(theta[:, part.positions], gaps.NARROW)
         return theta
 
     def tangent(self, theta: Array, negligible: float = 0.0) -> Tangent:
@@ -114,7 +118,7 @@ class Space:
             values.append(found.values)
             boundary.append(found.boundary)
             if isinstance(part, AffinePart):
-                oblique.append(slice(free, free + len(found.boundary)))
+                oblique.append(slice(free + found.boundary.sum(), free + len(found.boundary)))
             variables += part.variable_of.max() + 1
             free += len(found.boundary)
         entries = np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))
@@ -127,6 +131,14 @@ class Space:
         for part in self.parts:
             new[:, part.positions] = part.move(theta[part.positions], changes[:, part.positions])
         return new
+
+    def resistance(self, theta: Array, gradient: Array, basis: sparse.csr_array) -> Array:
+        """Rows (gaps, free) whose outer products stop Newton's step where cutpoints meet."""
+        rows = [
+            part.resistance(theta[part.positions], gradient[part.positions]) @ basis[part.positions]
+            for part in self.with_cuts
+        ]
+        return np.vstack(rows)
 
     def bend(self, theta: Array, gradient: Array) -> Array:
         """The diagonal that `move`'s curved path adds to the Hessian."""
