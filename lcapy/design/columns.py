@@ -24,12 +24,15 @@ MissingCodes = Sequence[Any] | Mapping[str, Sequence[Any]]
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
 _INVISIBLE = re.compile("[\x00\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _LARGEST = 1e100  # its square must not overflow; Stata stores missing values as 9e307
+_LARGEST_EXACT = 2**53  # beyond it, neighbouring whole numbers are one float
 _NUMBER_LIKE = re.compile(r"[^\w]*\d[\d.,'/:\s-]*[^\w]*")
 
 
 def label(level: object) -> str:
     """A level as it is printed and written in a parameter's name."""
-    return f"{level:.15g}" if isinstance(level, float) else str(level)
+    if not isinstance(level, float):
+        return str(level)
+    return f"{level:.0f}" if 1e15 <= abs(level) <= _LARGEST_EXACT else f"{level:.15g}"
 
 
 def compact(codes: Array, levels: int) -> Array:
@@ -160,12 +163,18 @@ class Reader:
         if isinstance(dtype, np.dtype) and dtype.kind != "f" and not absent and len(source):
             whole = source.to_numpy()
             low, high = int(whole.min()), int(whole.max())
-            if high - low < limits.LEVELS:
+            if high - low < limits.LEVELS and max(high, -low) <= _LARGEST_EXACT:
                 levels = tuple(map(float, range(low, high + 1)))
                 return Column(name, (whole - whole.dtype.type(low)).astype(np.int8), levels).take(
                     slice(None)
                 )
         values = source.to_numpy(dtype=float, na_value=np.nan)
+        huge = dtype.kind != "f" and (np.abs(values) >= _LARGEST_EXACT).any()
+        if huge and labels and pd.Series(values).nunique() < source.nunique():
+            raise DataError(
+                f"Column {name!r} holds codes too long to tell apart as numbers, such as "
+                f"{source.max()}. Recode them to smaller numbers."
+            )
         numeric_codes = [code for code in absent if isinstance(code, float)]
         if numeric_codes:
             values = np.where(np.isin(values, numeric_codes), np.nan, values)
@@ -295,7 +304,15 @@ def _from_floats(name: str, values: Array) -> Column:
     if len(pd.unique(values[:500])) > limits.LEVELS + 1:
         return Column(name, values)
     found = _factorized(name, values)
-    return found if len(found.levels or ()) <= limits.LEVELS else Column(name, values)
+    levels = found.levels or ()
+    if len(levels) > limits.LEVELS:
+        return Column(name, values)
+    printed = pd.Index([float(label(level)) for level in levels])
+    if printed.is_unique:
+        return found
+    # 0.1 + 0.2 and 0.3 are one level, and would otherwise be two with one name.
+    merged = np.where(printed.duplicated(keep=False), printed, levels)
+    return _factorized(name, np.append(merged, np.nan)[found.values])
 
 
 def _factorized(name: str, values: Array) -> Column:

@@ -119,6 +119,7 @@ def gather(
     survey = None
     if settings.complex_sample or settings.subpop is not None:
         survey = weighting.survey(frame, settings, chosen.used | chosen.outside, cases, freq)
+        findings += weighting.few_clusters(survey, settings)
     weighing = case_unit, case_freq, case_weight, counts, totals, squares
     return schema, Sample(frame, rows, row_unit, records, owner, *weighing, nobs, survey), findings
 

@@ -28,6 +28,7 @@ CONSTANTS = {"np", "contr", "True", "False", "None", "Treatment", "Sum", "Helmer
 ALIAS = "_call_"
 _MOST_EXPANDED_ROWS = 5_000_000
 _TRIAL_ROWS = 2 * limits.PREDICTOR_COLUMNS
+_STATEFUL = re.compile(r"\b(?:center|scale|standardize|poly|bs|cr|cs|cc)\(")
 _ROW_WISE = {"C", "I", "Q", "log", "exp", "center", "scale", "poly", "bs", *_FUNCTIONS}
 
 
@@ -180,6 +181,8 @@ def _unquoted(text: str) -> str:
             return found[0]
         return ALIAS + name if keyword.iskeyword(name) else name
 
+    if _STATEFUL.search(text):  # these cannot evaluate Q(), but backticks mean the same
+        text = re.sub(r"""\bQ\(\s*(['"])([^'"`\\]*)\1\s*\)""", r"`\2`", text)
     return re.sub(rf"`([^`]*)`|{STRING}", plain, text)
 
 

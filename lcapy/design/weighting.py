@@ -11,7 +11,9 @@ from lcapy.arrays import Array
 from lcapy.design import frames
 from lcapy.design.columns import Reader
 from lcapy.design.settings import Settings
-from lcapy.errors import DataError, listing
+from lcapy.errors import DataError, Diagnostic, listing
+
+_FEW_CLUSTERS, _TOO_FEW_CLUSTERS = 30, 10
 
 
 def weight_column(frame: pd.DataFrame, name: str | None, option: str) -> Array | None:
@@ -107,6 +109,20 @@ def survey(
             "variance can be estimated. Merge such strata, or check cluster=."
         )
     return Survey(cluster, stratum[cases], sizes)
+
+
+def few_clusters(design: Survey, settings: Settings) -> list[Diagnostic]:
+    if design.cluster is None or settings.strata is not None:
+        return []  # a stratified design's t distribution allows for its number of clusters
+    count = int(design.cluster.max()) + 1
+    if count >= _FEW_CLUSTERS:
+        return []
+    message = (
+        f"The fitted rows lie in only {count} cluster(s) of {settings.cluster!r}, so the standard "
+        "errors are unstable and tend to be too small. Treat tests and intervals as rough, or "
+        "model the clusters as groups."
+    )
+    return [Diagnostic("few_clusters", message, count < _TOO_FEW_CLUSTERS)]
 
 
 def _design_codes(

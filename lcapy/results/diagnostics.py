@@ -8,28 +8,40 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lcapy.design.constraints import probability_names
 from lcapy.errors import Diagnostic, listing
-from lcapy.inference.covariance import BOUNDARY, NOT_IDENTIFIED
-from lcapy.results import goodness, labels, marginals
+from lcapy.inference.covariance import NOT_IDENTIFIED
+from lcapy.results import boundaries, goodness, labels, marginals
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
 
 _FEW_CASES, _TOO_FEW_CASES = 10, 5
+_AGAINST_COLLAPSE = (
+    "Use fewer classes, equal=variances, or a discrete family for responses with many ties."
+)
 
 
 def diagnose(fit: Fit) -> tuple[Diagnostic, ...]:
     if fit.run.degenerate:
-        message = (
-            f"A class's variance collapsed onto a few values from all {fit.run.collapsed} starts, "
-            "so the likelihood has no maximum and these are not estimates. Use fewer classes, "
-            "equal=variances, or a discrete family for responses with many ties."
-        )
-        return (*fit.run.findings, Diagnostic("degenerate", message))
+        return (*fit.run.findings, _degenerate(fit))
+    checks = _search, _identification, boundaries.findings, _sparse, _sizes
     with np.errstate(all="ignore"):
-        checks = _search(fit), _identification(fit), _boundaries(fit), _sparse(fit), _sizes(fit)
-        return (*fit.run.findings, *(finding for check in checks for finding in check))
+        return (*fit.run.findings, *(finding for check in checks for finding in check(fit)))
+
+
+def _degenerate(fit: Fit) -> Diagnostic:
+    exact = "a response that other responses or its predictors determine exactly"
+    if math.prod(fit.spec.shape) == 1:
+        cause, remedy = "A variance is zero", f"Look for {exact}."
+    else:
+        cause = (
+            f"A class's variance collapsed onto a few values from all {fit.run.collapsed} starts"
+        )
+        remedy = f"{_AGAINST_COLLAPSE} Look also for an extreme outlier, or {exact}."
+    return Diagnostic(
+        "degenerate",
+        f"{cause}, so the likelihood has no maximum and these are not estimates. {remedy}",
+    )
 
 
 def _search(fit: Fit) -> Iterator[Diagnostic]:
@@ -52,9 +64,22 @@ def _search(fit: Fit) -> Iterator[Diagnostic]:
 
 def _identification(fit: Fit) -> Iterator[Diagnostic]:
     geometry = fit.covariance.geometry
-    if geometry.identified:
-        return
     names = fit.params.index[fit.estimates.status == NOT_IDENTIFIED]
+    if geometry.identified:
+        if len(names) and fit.covariance.kind == "robust":
+            yield Diagnostic(
+                "few_clusters",
+                f"{listing(names)} have no robust standard errors, because one cluster or case "
+                "alone determines each. Drop terms that single out a cluster or case.",
+            )
+        return
+    if fit.run.collapsed > fit.run.starts / 2:
+        yield Diagnostic(
+            "degenerate",
+            f"A class's variance collapsed onto a few values from {fit.run.collapsed} of "
+            f"{fit.run.starts} starts, and the fit that is left is not identified. "
+            f"{_AGAINST_COLLAPSE}",
+        )
     if geometry.rank < geometry.count:
         cause = f"The data determine only {geometry.rank} of the {geometry.count} free parameters"
         remedy = "Use fewer classes, more responses, or constraints"
@@ -68,48 +93,6 @@ def _identification(fit: Fit) -> Iterator[Diagnostic]:
         f"{listing(names) or 'some combinations'} have no standard errors and must not be "
         f"interpreted. {remedy}.",
     )
-
-
-def _boundaries(fit: Fit) -> Iterator[Diagnostic]:
-    spec, geometry = fit.spec, fit.covariance.geometry
-    if not geometry.boundary.shape[1]:
-        return
-    lifted = np.asarray(abs(geometry.boundary).sum(axis=1)).ravel() > 0
-    zeros = [
-        name
-        for name, (_, position) in probability_names(spec.parameters).items()
-        if position is not None and lifted[position] and fit.theta[position] < 1e-7
-    ]
-    infinite = [
-        parameter
-        for parameter, status in zip(spec.parameters.all, fit.estimates.status, strict=True)
-        if status == BOUNDARY
-        and spec.constraints.simplex[spec.components[parameter.component].start] < 0
-    ]
-    slopes = [own for own in infinite if own.label.kind == "coef" and own.label.term != "1"]
-    if slopes:
-        terms: dict[str, dict[str, None]] = {}
-        for own in slopes:
-            terms.setdefault(own.label.response, {})[own.label.term] = None
-        causes = "; ".join(f"{listing(own)} predicts {name}" for name, own in terms.items())
-        yield Diagnostic(
-            "separation",
-            f"In some rows, {causes} perfectly. So {listing(own.name for own in slopes)} would "
-            "grow without limit, and has no standard error or Wald test. Merge the term's levels "
-            "or drop it, or test it with lc.lrtest.",
-        )
-    separated = {own.component for own in slopes}
-    others = [own.name for own in infinite if own.component not in separated]
-    if zeros or others:
-        parts = [listing((f"{name} = 0" for name in zeros), 12)] if zeros else []
-        parts += [f"{listing(others)} without limit"] if others else []
-        yield Diagnostic(
-            "boundary",
-            f"Some estimates lie at a boundary (the class is in brackets): {'; '.join(parts)}. "
-            "They have no standard errors, and the other standard errors treat them as known. "
-            "Report them as such, or fix them with constraints=.",
-            warns=False,
-        )
 
 
 def _sparse(fit: Fit) -> Iterator[Diagnostic]:
