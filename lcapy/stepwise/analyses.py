@@ -154,7 +154,7 @@ def covariates(
     >>> import lcapy as lc
     >>> fit = lc.fit("smoke..steal ~ 1 | C(3)", lc.datasets.load("risk"))
     >>> fit.covariates("support").odds_ratios.frame["estimate"].round(2).tolist()
-    [0, 0]
+    [0.74, 0.38]
     """
     methods = options.methods(method, inclusive, imputations, assignment=assignment)
     effort = effort_of(fit, seed, n_jobs, progress)

@@ -97,7 +97,12 @@ def _difference(whole: Test, left: Array, right: Array) -> Test:
 
 
 def _pairwise(
-    fit: Fit, families: list[Test], keys: list[Key], rows: Sequence[Key], level: float, adjust: str
+    fit: Fit,
+    families: list[Test],
+    keys: Sequence[Key],
+    rows: Sequence[Key],
+    level: float,
+    adjust: str,
 ) -> Table:
     values, loadings = (np.concatenate(own) for own in zip(*families, strict=True))
     variance = (loadings @ fit.covariance.matrix * loadings).sum(axis=1)

@@ -18,6 +18,7 @@ from lcapy.results import resampling
 from lcapy.results.run import Run
 from lcapy.stepwise import bootstrap, findings, joint, links, pseudoclass, solving, variance
 from lcapy.stepwise import structure as structures
+from lcapy.stepwise.findings import Shift
 from lcapy.stepwise.first_step import FirstStep
 from lcapy.stepwise.options import NAIVE, Inference, Method
 from lcapy.stepwise.steps import Steps
@@ -38,7 +39,7 @@ class Analysis:
     fit: Fit
     findings: tuple[Diagnostic, ...]
     errors: Array | None  # P(assigned | true), if the method corrects for it
-    shift: findings.Shift | None
+    shift: Shift | None
 
 
 def analyse(
@@ -47,7 +48,8 @@ def analyse(
     from lcapy.results.fit import Fit
 
     _check(first, structure, method, inference)
-    errors, found = None, []
+    errors = None
+    found: list[Diagnostic] = []
     if method.name in ("bch", "ml"):
         errors, found = findings.error_matrix(first, method)
     steps = _steps(first, structure, method)
@@ -107,13 +109,13 @@ def _steps(first: FirstStep, structure: Structure, method: Method) -> Steps:
     if method.name == "one-step":
         refitted, solution = joint.refit(first, structure)
         return Steps(first, structure, refitted, None, None, refitted.problem, solution, structure)
-    outer, refitted, scoring = structure, None, first
+    outer, scoring = structure, first
     if method.refits:
         spec = structure.design.spec
         settings = spec.schema.settings
         graph = structures.membership_graph(first, joint.inclusive_terms(spec))
         outer = structures.structure(first, graph, replace(settings, constraints=()))
-        refitted = scoring = joint.refit(first, outer)[0]
+        scoring = joint.refit(first, outer)[0]
         structure = structures.structure(refitted, spec.graph, settings)
     link = _link(scoring, outer, structure, method)
     given = link.given(scoring.theta[None], scoring.sample.weights[None])
@@ -134,6 +136,7 @@ def _steps(first: FirstStep, structure: Structure, method: Method) -> Steps:
         posterior = scoring.posterior[:, structure.first_unit[given.unit]]
         start = solving.rough(replace(own, model=plain), posterior)
     solution = solving.maximum(problem, start)
+    refitted = scoring if method.refits else None
     return Steps(first, outer, refitted, link, given, problem, solution, structure, constraints)
 
 
@@ -154,7 +157,7 @@ def _sandwich(steps: Steps, method: Method, inference: Inference) -> tuple[Array
     """The estimates, pooled if classes are drawn, and their analytic covariance."""
     model, solution = steps.problem.model, steps.solution
     theta, geometry = solution.theta, identification.geometry(solution, model.weights.sum())
-    drawn, between = method.name == "pseudoclass", 0.0
+    drawn, between = method.name == "pseudoclass", np.zeros_like(geometry.inverse)
     if steps.link is None or steps.given is None:
         assert steps.refitted is not None
         meat = variance.meat(steps.refitted.sample, variance.scores(model, theta, geometry.free))

@@ -158,3 +158,11 @@ def _shifted(fit: Fit, moved: Shift) -> Iterator[Diagnostic]:
             f"{listing(changes)}. The structural model is reshaping them, as a wrong family or a "
             'direct effect on an item does. Use method="bch", whose classes cannot move.',
         )
+    elif len(far := np.flatnonzero(moved.moves.diagonal() < 1 - _LARGE_SHIFT)):
+        changes = (f"{1 - moved.moves[at, at]:.0%} of class {names[at]}" for at in far)
+        yield Diagnostic(
+            "class_shift",
+            f"The most probable class changes for {listing(changes)}. Informative variables do "
+            'that, but so does a wrong model for them: compare method="bch".',
+            warns=False,
+        )

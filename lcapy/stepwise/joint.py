@@ -118,8 +118,8 @@ def lanza(first: FirstStep, included: Structure, structure: Structure, kernel: b
     """Weights P(class | outcome), from the model in which `included` predicts membership."""
     model = first.problem.model
     if not kernel:
-        prior = model.terms[: len(included.design.problem.model.terms)]
-        return Assigned(first, structure, "proportional", Classes(replace(model, terms=prior)))
+        terms = model.terms[: len(included.design.problem.model.terms)]
+        return Assigned(first, structure, "proportional", Classes(replace(model, terms=terms)))
     points, shares = np.polynomial.hermite_e.hermegauss(_NODES)
     sample, (name,) = structure.design.sample, structure.design.spec.schema.responses
     values, weights = sample.records.values[name], sample.weights

@@ -195,7 +195,7 @@ class ThreeStep(_Corrected):
         table = counts / counts.sum(axis=(1, 2) if self.fixed_shares else 2, keepdims=True)
         present = self.structure.present
         first_unit = self.structure.first_unit[present]
-        at, column = np.nonzero(assigned.any(axis=1).T[first_unit])
+        at, column = np.nonzero(assigned.max(axis=1).T[first_unit])
         part = assigned[column, :, first_unit[at]].T
         values = np.log(np.maximum(table, _LEAST_ERROR)).swapaxes(0, 1)
         return Given(self._model(present[at]), present[at], part, values, column)

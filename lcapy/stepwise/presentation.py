@@ -36,7 +36,8 @@ def present(analysis: Analysis, inference: Inference) -> Stepwise:
     names = pd.Index(labels.classes(fit, membership.latent), name="class")
     parameters = contrasts.parameter_table(fit, level, method.shares != "fixed")
     parts: list[Table] = []
-    tests, pairwise, odds = {}, None, None
+    tests: dict[str, contrasts.Test] = {}
+    pairwise, odds = None, None
     if fit.spec.measurements:
         means, tests, pairwise = contrasts.outcomes(fit, level, inference.adjust)
         parts = [means, pairwise]

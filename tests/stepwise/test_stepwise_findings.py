@@ -48,9 +48,8 @@ def test_a_negative_bch_variance_leaves_the_means(fit, risk):
 
 @pytest.mark.parametrize("method", ["ml", "two-step", "one-step"])
 def test_an_outcome_that_takes_over_the_classes_is_reported(fit, risk, method):
-    rng = np.random.default_rng(0)
-    chance = 0.05 + 0.9 * risk["smoke"].fillna(0) * risk["dropout"] + 0.4 * risk["drink"].fillna(0)
-    lumpy = extended(fit, risk, y=rng.normal(12 * (rng.random(len(risk)) < chance)))
+    skewed = np.random.default_rng(0).lognormal(risk["dropout"], 2)  # far from normal in a class
+    lumpy = extended(fit, risk, y=skewed)
     with pytest.warns(lc.LcapyWarning, match="class_shift"):
         result = lumpy.distal("y ~ 1", method)
     assert result.shift.frame["drift"].max() > 0.2
@@ -74,6 +73,7 @@ def test_errors_that_can_hardly_be_undone():
         fit.distal("y ~ 1", "pseudoclass")
 
 
+@pytest.mark.filterwarnings("ignore:few_clusters")
 def test_too_few_clusters_withhold_a_test(fit, risk):
     frame = risk.assign(half=np.arange(len(risk)) % 2)
     tests = lc.fit(ITEMS, frame, cluster="half", start=fit).distal("wellbeing ~ 1").tests

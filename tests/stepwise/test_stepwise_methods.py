@@ -64,7 +64,7 @@ def test_bch_serves_discrete_count_and_survival_outcomes(fit, risk, posterior):
     weights = bch_weights(posterior, modal(posterior))
     frame = risk.assign(band=pd.qcut(risk["wellbeing"], 3, labels=False))
     formula = (
-        "dropout ~ 1; band ~ 1, family=ologit; visits ~ 1, family=nbinomial;"
+        "dropout ~ 1; band ~ 1, family=ologit; visits ~ 1, family=poisson;"
         "months ~ 1, family=exponential, event=arrested"
     )
     result = lc.fit(ITEMS, frame, start=fit).distal(formula)
@@ -77,6 +77,9 @@ def test_bch_serves_discrete_count_and_survival_outcomes(fit, risk, posterior):
     waiting = means(weights, risk["months"]) / means(weights, risk["arrested"])
     np.testing.assert_allclose(found["months"], waiting, rtol=1e-6)
     assert result.tests.frame["df"].tolist() == [2, 4, 2, 2]
+    # These counts are Poisson within class, so the dispersions go to their limit.
+    dispersed = fit.distal("visits ~ 1, family=nbinomial").frame["estimate"]
+    np.testing.assert_allclose(dispersed, found["visits"], rtol=1e-6)
 
 
 def test_modal_analyses_are_ordinary_regressions(fit, risk, posterior):
