@@ -116,7 +116,7 @@ def _steps(first: FirstStep, structure: Structure, method: Method) -> Steps:
         graph = structures.membership_graph(first, joint.inclusive_terms(spec))
         outer = structures.structure(first, graph, replace(settings, constraints=()))
         scoring = joint.refit(first, outer)[0]
-        structure = structures.structure(refitted, spec.graph, settings)
+        structure = structures.structure(scoring, spec.graph, settings)
     link = _link(scoring, outer, structure, method)
     given = link.given(scoring.theta[None], scoring.sample.weights[None])
     own = structure.design.problem
@@ -136,8 +136,8 @@ def _steps(first: FirstStep, structure: Structure, method: Method) -> Steps:
         posterior = scoring.posterior[:, structure.first_unit[given.unit]]
         start = solving.rough(replace(own, model=plain), posterior)
     solution = solving.maximum(problem, start)
-    refitted = scoring if method.refits else None
-    return Steps(first, outer, refitted, link, given, problem, solution, structure, constraints)
+    again = scoring if method.refits else None
+    return Steps(first, outer, again, link, given, problem, solution, structure, constraints)
 
 
 def _link(first: FirstStep, outer: Structure, structure: Structure, method: Method) -> links.Link:
@@ -156,7 +156,7 @@ def _link(first: FirstStep, outer: Structure, structure: Structure, method: Meth
 def _sandwich(steps: Steps, method: Method, inference: Inference) -> tuple[Array, Covariance]:
     """The estimates, pooled if classes are drawn, and their analytic covariance."""
     model, solution = steps.problem.model, steps.solution
-    theta, geometry = solution.theta, identification.geometry(solution, model.weights.sum())
+    theta, geometry = solution.theta, identification.geometry(solution)
     drawn, between = method.name == "pseudoclass", np.zeros_like(geometry.inverse)
     if steps.link is None or steps.given is None:
         assert steps.refitted is not None

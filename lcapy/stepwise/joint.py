@@ -50,7 +50,7 @@ def refit(first: FirstStep, structure: Structure) -> tuple[FirstStep, Solution]:
     constraints = _joined(structure.design.spec.constraints, first, moved)
     problem = Problem(model, Space(model.terms, constraints), start)
     solution = solving.maximum(problem, start)
-    geometry = identification.geometry(solution, model.weights.sum())
+    geometry = identification.geometry(solution)
     number = np.cumsum(structure.own_unit >= 0) - 1
     kept = structure.own_unit[structure.sample.case_unit] >= 0
     by_person = first.spec.schema.settings.id is not None

@@ -73,10 +73,11 @@ def test_errors_that_can_hardly_be_undone():
         fit.distal("y ~ 1", "pseudoclass")
 
 
-@pytest.mark.filterwarnings("ignore:few_clusters")
 def test_too_few_clusters_withhold_a_test(fit, risk):
     frame = risk.assign(half=np.arange(len(risk)) % 2)
-    tests = lc.fit(ITEMS, frame, cluster="half", start=fit).distal("wellbeing ~ 1").tests
+    with pytest.warns(lc.LcapyWarning, match="few_clusters"):
+        halves = lc.fit(ITEMS, frame, cluster="half", start=fit)
+    tests = halves.distal("wellbeing ~ 1").tests
     assert tests.frame["p"].isna().all()
     assert "too few clusters" in tests.notes[0]
 

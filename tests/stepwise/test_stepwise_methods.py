@@ -60,14 +60,15 @@ def test_pairwise_p_values_are_adjusted_as_in_statsmodels(fit, adjust):
     np.testing.assert_allclose(found, multipletests(plain["p"], method=adjust)[1])
 
 
-def test_bch_serves_discrete_count_and_survival_outcomes(fit, risk, posterior):
-    weights = bch_weights(posterior, modal(posterior))
+def test_bch_serves_discrete_count_and_survival_outcomes(fit, risk):
     frame = risk.assign(band=pd.qcut(risk["wellbeing"], 3, labels=False))
     formula = (
         "dropout ~ 1; band ~ 1, family=ologit; visits ~ 1, family=poisson;"
         "months ~ 1, family=exponential, event=arrested"
     )
-    result = lc.fit(ITEMS, frame, start=fit).distal(formula)
+    fit = lc.fit(ITEMS, frame, start=fit)
+    posterior = fit.predict().to_numpy()
+    weights, result = bch_weights(posterior, modal(posterior)), fit.distal(formula)
     found = result.frame["estimate"]
     assert found.index.names == ["outcome", "class", "level"]
     np.testing.assert_allclose(found["dropout"], means(weights, risk["dropout"]), rtol=1e-6)
