@@ -100,7 +100,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", help="an interpreter that has StepMix")
     parser.add_argument("--peer-draws", type=int, help="run fewer in StepMix, and scale its time")
-    parser.add_argument("--rows", type=int, default=5_000)
+    parser.add_argument("--rows", type=int, default=6_000)
     parser.add_argument("--draws", type=int, default=500)
     parser.add_argument("--methods", nargs="+", choices=("bch", "ml"), default=["bch", "ml"])
     parser.add_argument("--clock", choices=("perf_counter", "process_time"), default="perf_counter")
