@@ -67,7 +67,7 @@ def examine(design: Design, solution: Solution) -> Geometry:
     return replace(found, flat=flat, rank=found.count - null[0])
 
 
-def geometry(solution: Solution, total: float = 0) -> Geometry:
+def geometry(solution: Solution) -> Geometry:
     """The geometry at a maximum, from the likelihood around it alone."""
     problem, tangent, information = solution.problem, solution.tangent, solution.information
     basis, observed = tangent.basis, np.nan_to_num(information.observed)
