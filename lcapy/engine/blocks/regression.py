@@ -121,6 +121,10 @@ class Regression(GeneralBlock):
         kinds = [""] * self.n_coefficients + list(self.family.auxiliary)
         return np.array([kind == "var" for kind in kinds], bool)
 
+    def rising(self) -> Array:
+        cuts = [kind == "cut" for kind in self.family.auxiliary]
+        return self.n_coefficients + np.flatnonzero(cuts)
+
     def locations(self) -> Array:
         if not self.family.has_intercept:
             return np.arange(self.size) >= self.n_coefficients
