@@ -66,8 +66,19 @@ def plot_outcomes(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
         canvas.name_ticks(panel, range(len(names)), names, room)
         panel.set(xlim=(-0.5, len(names) - 0.5), title=canvas.text(title, 22))
         canvas.rule_lines(panel)
+    by_level = {title: key[-3] for title, key in zip(titles, keys, strict=True) if key[-1] != ""}
+    for outcome in set(by_level.values()):
+        _share_scale([cells[outcomes.index(t)] for t, own in by_level.items() if own == outcome])
     for panel in cells[len(outcomes) :]:
         panel.remove()
     if compared:
         canvas.legend(grid[0][-1], list(handles.values()), methods)
     return cells[0]
+
+
+def _share_scale(panels: list[Axes]) -> None:
+    """Put an outcome's levels on one scale, so that a rare level does not look common."""
+    limits = [panel.get_ylim() for panel in panels]
+    for panel in panels:
+        panel.set_ylim(np.min(limits), np.max(limits))
+    panels[0].set_ylabel("Probability")

@@ -224,3 +224,15 @@ def test_each_residual_stands_under_its_pair(mixed):
     grid = ax.images[0].get_array()
     drawn = {frozenset([down[i], across[j]]): grid[i, j] for i, j in np.argwhere(~grid.mask)}
     assert drawn == {frozenset(pair): value for pair, value in table.items()}
+
+
+def test_an_outcomes_levels_share_a_scale_and_other_outcomes_do_not():
+    keys = [("pay", 1, ""), ("vote", 1, "a"), ("vote", 1, "b")]
+    values = np.array([500, 0.95, 0.05])
+    columns = {"estimate": values, "ci_low": values - 0.01, "ci_high": values + 0.01}
+    frame = pd.DataFrame(columns, pd.MultiIndex.from_tuples(keys))
+    pay, common, rare = plot_outcomes(frame).figure.axes
+    low, high = rare.get_ylim()
+    assert common.get_ylim() == (low, high) and low < 0.04 and 0.96 < high < 1.1
+    assert (pay.get_ylabel(), common.get_ylabel()) == ("", "Probability")
+    assert pay.get_ylim()[0] > 400
