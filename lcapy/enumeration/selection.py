@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from lcapy.arrays import Array
-from lcapy.design import settings as options
 from lcapy.design.binding import Design
-from lcapy.design.columns import missing_codes
 from lcapy.design.frames import as_frame
+from lcapy.design.settings import choice
 from lcapy.enumeration import bootstrap_test, candidates, table, vuong
 from lcapy.enumeration.candidates import Key
 from lcapy.errors import LcapyError, ModelError, listing
 from lcapy.graph import ModelGraph, class_count
 from lcapy.results import estimation, labels, replicates
 from lcapy.results.fit import Fit
+from lcapy.results.keywords import settings_of
 from lcapy.results.run import Effort, whole
 from lcapy.syntax.formula import parse
 
@@ -96,21 +96,22 @@ def select(
     """
     graph, frame, counts = parse(formula), as_frame(data), _counts(classes)
     draws = whole("blrt", blrt, 0, replicates.MOST_DRAWS)
-    options.choice("vlmr", vlmr, vuong.FORMS)
+    choice("vlmr", vlmr, vuong.FORMS)
     if start is not None:
         raise ModelError("start= suits one class count only. Give it to lc.fit, or raise starts=.")
-    settings = options.Settings(
-        freq,
-        weights,
-        cluster,
-        strata,
-        subpop,
-        group,
-        id,
-        options.invariances(invariant, group),
-        options.constraint_texts(constraints),
-        options.choice("missing", missing, ("available", "listwise")),
-        missing_codes(na_values, frame),
+    settings = settings_of(
+        frame,
+        freq=freq,
+        weights=weights,
+        cluster=cluster,
+        strata=strata,
+        subpop=subpop,
+        group=group,
+        id=id,
+        invariant=invariant,
+        constraints=constraints,
+        missing=missing,
+        na_values=na_values,
     )
     effort, kind = Effort(starts, seed, n_jobs, progress), estimation.variance_kind(vce, settings)
     needed = sorted({*counts, *(count - 1 for count in counts if count > 1)})  # for the tests

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -47,9 +48,20 @@ class Resampler:
         ):
             if start < stop:
                 copies = self.copies[start:stop]
-                chances = np.append(copies / size * (1 - 1e-12), 0)  # the last takes the rest
-                factor[start:stop] = rng.multinomial(draws, chances)[:-1] * (size / draws) / copies
+                factor[start:stop] = self._picks(rng, copies, size, draws) * (size / draws) / copies
         return factor.take(self.item)
+
+    def _picks(self, rng: np.random.Generator, copies: Array, size: float, draws: int) -> Array:
+        """How often each item is drawn from a stratum of `size` sampling units."""
+        if self._whole and size < 4 * len(copies):  # a unit costs far less than a binomial draw
+            drawn = np.bincount(rng.integers(int(size), size=draws), minlength=int(size))
+            return np.diff(drawn.cumsum()[copies.astype(int).cumsum() - 1], prepend=0)
+        chances = np.append(copies / size * (1 - 1e-12), 0)  # the last takes the rest
+        return rng.multinomial(draws, chances)[:-1]
+
+    @cached_property
+    def _whole(self) -> bool:
+        return not ((self.copies % 1).any() or (self.sizes % 1).any())
 
     def units(self, seed: int, draw: int) -> Array:
         """The units' weights in the same replicate."""

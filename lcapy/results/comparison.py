@@ -84,6 +84,14 @@ def lrtest(a: Fit, b: Fit) -> HypothesisTest:
 def _cautions(small: Fit, large: Fit) -> Iterator[Diagnostic]:
     if not (small.converged and large.converged):
         yield Diagnostic("not_converged", "A fit is not at a maximum, so the test is unreliable.")
+    if small.run.chosen or large.run.chosen:
+        message = (
+            "A fit is not at the best maximum found, so the test is not valid. Use at_maximum(0)."
+        )
+        yield Diagnostic("not_replicated", message)
+    elif any(found.code == "not_replicated" for own in (small, large) for found in own.diagnostics):
+        message = "A fit's maximum was not replicated, and a better one would change the test."
+        yield Diagnostic("not_replicated", message, warns=False)
     if extra := _predictors(small) - _predictors(large):
         message = f"Only the smaller model uses {listing(sorted(extra))}, so it may not be nested."
         yield Diagnostic("not_nested", message)
@@ -158,6 +166,8 @@ def compare(fits: Sequence[Fit] | Mapping[Hashable, Fit]) -> Table:
     for name, own in fits.items():
         if codes := [found.code for found in own.diagnostics if found.code in _DOUBTS]:
             notes.append(f"Model {name} is in doubt ({listing(codes)}); see its diagnostics.")
+        if own.run.chosen:
+            notes.append(f"Model {name} is not at the best maximum found.")
     if any(own.spec.schema.settings.complex_sample for own in fits.values()):
         notes.append("These are pseudolikelihoods; the criteria ignore the design effect.")
     formats: dict[Hashable, str] = dict.fromkeys(["llf", "entropy", *criteria], ".3f")

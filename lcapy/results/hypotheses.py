@@ -132,7 +132,7 @@ def _orthonormal(found: Combinations, kept: list[int]) -> tuple[Array, Array]:
 def lincom(
     fit: Fit,
     expressions: str | Sequence[str] | Mapping[str, str],
-    level: float = 0.95,
+    level: float | None = None,
     eform: bool = False,
 ) -> Table:
     """Estimates, tests and intervals for linear combinations of parameters or probabilities.
@@ -141,8 +141,8 @@ def lincom(
     ----------
     expressions : str, list of str or dict
         Such as ``"y~x[1] - y~x[2]"`` or ``"P(A=1)[1] - P(A=1)[2]"``. A dict gives them labels.
-    level : float
-        The confidence level.
+    level : float, optional
+        The confidence level: 0.95, unless a pasted command stated another.
     eform : bool
         Show exp() of each, such as an odds ratio. The test is then of a ratio of one.
 

@@ -51,7 +51,7 @@ def margins(
     kind: str | None = None,
     latent: str | None = None,
     response: str | None = None,
-    level: float = 0.95,
+    level: float | None = None,
 ) -> Table:
     """Class probabilities or class means at chosen predictor values, or marginal effects.
 
@@ -72,8 +72,8 @@ def margins(
         a latent variable.
     latent, response : str, optional
         Only this latent variable's classes, or only this response's means.
-    level : float
-        The confidence level.
+    level : float, optional
+        The confidence level: 0.95, unless a pasted command stated another.
 
     Returns
     -------
@@ -91,6 +91,7 @@ def margins(
     [0.11, -0.11]
     """
     spec = fit.spec
+    level = fit.level if level is None else level
     critical(level, None)
     default = "prior" if fit.graph.latents else "mean"
     kind = choice("kind", default if kind is None else kind, ("prior", "mean"))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from lcapy.arrays import Array
 from lcapy.design import scaling
@@ -77,9 +78,12 @@ class Refitter:
                 if state == State.RUNNING:
                     found, state = self._finish(found, weights[at])
                 if state == State.CONVERGED:
-                    theta[at] = self.aligned(found)
+                    theta[at] = found
                 else:
                     failure[at] = COLLAPSED if state == State.COLLAPSED else NOT_CONVERGED
+            good = np.flatnonzero(failure == "")
+            for at in good[self._may_have_switched(theta[good])]:
+                theta[at] = self.aligned(theta[at])
         return Refits(theta, failure)
 
     def complete(self, weights: Array) -> bool:
@@ -99,6 +103,19 @@ class Refitter:
         if collapsed(model, batch, workspace.expect(batch).sums)[0][0]:
             return solution.theta, State.COLLAPSED
         return solution.theta, State.CONVERGED if solution.converged else State.FAILED
+
+    def _may_have_switched(self, theta: Array) -> Array:
+        """For a batch: False where each class is its own best match, as it nearly always is."""
+        if self.witness_group is not None or not len(theta):
+            return np.ones(len(theta), bool)
+        model, workspace = self.witnesses, Workspace(self.witnesses)
+        logs = np.stack([workspace.joint(own)(slice(0, model.units))[1] for own in theta], axis=1)
+        posterior, doubtful = special.softmax(logs, axis=0), np.zeros(len(theta), bool)
+        for axis, classes in enumerate(model.shape):
+            fitted = model.marginal(self.posterior, (axis,)) * model.weights
+            shared = model.marginal(posterior, (axis,)) @ fitted.T  # (class, S, fit's class)
+            doubtful |= (shared.argmax(axis=2) != np.arange(classes)[:, None]).any(axis=0)
+        return doubtful
 
     def aligned(self, theta: Array) -> Array:
         """`theta` with interchangeable classes swapped so that they hold the fit's own cases.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +20,7 @@ from lcapy.inference.identification import table_shape
 from lcapy.report.table import Table
 from lcapy.results import goodness, labels, replicates
 from lcapy.results.pair_statistics import Pair, Residual, has_residual, pair_residuals
+from lcapy.results.resampling import effort_of
 from lcapy.results.run import whole
 from lcapy.results.saturated import saturate
 
@@ -55,7 +56,12 @@ class Residuals(Table):
 
 
 def residuals(
-    fit: Fit, bootstrap: int = 0, *, seed: int = 0, n_jobs: int | None = None
+    fit: Fit,
+    bootstrap: int = 0,
+    *,
+    seed: int | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
 ) -> Residuals:
     """The bivariate residual of each pair of responses, worst first.
 
@@ -69,10 +75,8 @@ def residuals(
     bootstrap : int
         Draws from the fitted model, for a p-value `p` of each pair, and one of the whole table's
         G2 that holds even if the table is sparse.
-    seed : int
-        The same seed gives the same p-values.
-    n_jobs : int, optional
-        Spread the draws over joblib's workers. The default is the fit's.
+    seed, n_jobs, progress : optional
+        As in `fit`, whose values are the defaults. The result does not depend on `n_jobs`.
 
     Returns
     -------
@@ -87,8 +91,7 @@ def residuals(
     'A ~~ B'
     """
     draws = whole("bootstrap", bootstrap, 0, replicates.MOST_DRAWS)
-    jobs = fit.run.effort.n_jobs if n_jobs is None else n_jobs
-    effort = replace(fit.run.effort, seed=seed, n_jobs=jobs)
+    effort = effort_of(fit, seed, n_jobs, progress)
     spec, design = fit.spec, fit.design
     if fit.run.degenerate:
         raise ModelError("This fit collapsed, so it has no residuals. See fit.diagnostics.")

@@ -42,7 +42,7 @@ def distal(
     vce: str = "robust",
     draws: int | None = None,
     adjust: str = "holm",
-    level: float = 0.95,
+    level: float | None = None,
     seed: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -83,8 +83,8 @@ def distal(
         The bootstrap repeats every step, on `draws` samples (500 by default).
     adjust : {"holm", "bonferroni", "none"}
         For the p-values of each outcome's pairwise differences.
-    level : float
-        The confidence level.
+    level : float, optional
+        The confidence level: 0.95, unless a pasted command stated another.
     seed, n_jobs, progress : optional
         As in `fit`, whose values are the defaults. The result does not depend on `n_jobs`.
 
@@ -103,7 +103,7 @@ def distal(
     """
     particular = {"assignment": assignment, "shares": shares, "density": density}
     methods = options.methods(method, inclusive, imputations, **particular)
-    effort = effort_of(fit, seed, n_jobs, progress)
+    effort, level = effort_of(fit, seed, n_jobs, progress), fit.level if level is None else level
     inference = options.inference(vce, correction, draws, level, adjust, effort)
     request = _Request(fit, data, latent, constraints, na_values, inference)
     return request.run(lambda first: structure.outcome_graph(first, formula), methods, method)
@@ -124,7 +124,7 @@ def covariates(
     correction: bool = True,
     vce: str = "robust",
     draws: int | None = None,
-    level: float = 0.95,
+    level: float | None = None,
     seed: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -157,7 +157,7 @@ def covariates(
     [0.74, 0.38]
     """
     methods = options.methods(method, inclusive, imputations, assignment=assignment)
-    effort = effort_of(fit, seed, n_jobs, progress)
+    effort, level = effort_of(fit, seed, n_jobs, progress), fit.level if level is None else level
     inference = options.inference(vce, correction, draws, level, "none", effort)
     request = _Request(fit, data, latent, constraints, na_values, inference)
     return request.run(lambda first: structure.predictor_graph(first, formula), methods, method)

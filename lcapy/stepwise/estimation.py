@@ -73,6 +73,7 @@ def analyse(
         run,
         design,
         {} if names is None else dict.fromkeys(design.spec.latents, names),
+        level=inference.level,
     )
     shift = findings.shift(steps, method)
     found += findings.of_fit(fit, steps, method, shift)

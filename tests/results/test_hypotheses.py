@@ -97,7 +97,8 @@ def test_meaningless_tests_are_withheld(fit):
     with pytest.warns(lc.LcapyWarning, match="separation"):
         separated = lc.fit("y1 ~ d", survey().assign(d=lambda own: own.y1 * own.female))
     assert withheld(separated.wald_test("y1~d"), "without limit")
-    few = lc.fit(MODEL, survey(), cluster="stratum")
+    with pytest.warns(lc.LcapyWarning, match="few_clusters"):
+        few = lc.fit(MODEL, survey(), cluster="stratum")
     assert withheld(few.wald_test([f"y{i}[1] = y{i}[2]" for i in range(1, 6)]), "too few clusters")
 
 
