@@ -1,7 +1,8 @@
 """Time one Python peer: `python peers.py PEER DATA.csv CLASSES STARTS TOLERANCE ITERATIONS`.
 
 Runs in the peers' own environment and prints the seconds and the log likelihood. Imports and
-reading the data are not timed. TOLERANCE bounds the change in log likelihood per row.
+reading the data are not timed. TOLERANCE bounds the change in log likelihood: per row, or for
+pypolca in total.
 """
 
 from __future__ import annotations
@@ -53,7 +54,7 @@ def pypolca(
             frame,
             nclass=classes,
             nrep=starts,
-            tol=tolerance * len(data),
+            tol=tolerance,  # its default, which it applies to the total
             maxiter=iterations,
             na_rm=False,
             seed=0,

@@ -16,7 +16,7 @@ import pandas as pd
 from workloads import WORKLOADS, load
 
 HERE = Path(__file__).resolve().parent
-PEER_TOLERANCE = 1e-10  # change in log likelihood per row; StepMix's default
+PEER_TOLERANCE = 1e-10  # the default of StepMix (for each row) and of pypolca (in total)
 PEER_ITERATIONS = 1000  # for each start; the default of StepMix and pypolca
 LLF_SLACK = 0.001
 HEADINGS = (

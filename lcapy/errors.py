@@ -22,7 +22,17 @@ class LcapyError(Exception):
 
 
 class FormulaError(LcapyError):
-    """Text that cannot be read; `position` is the offset of the fault in `text`."""
+    """Text that cannot be read; `position` is the offset of the fault in `text`.
+
+    Examples
+    --------
+    >>> import lcapy as lc
+    >>> try:
+    ...     lc.parse("y ~ 1 | C(0)")
+    ... except lc.FormulaError as error:
+    ...     print(error.text)
+    y ~ 1 | C(0)
+    """
 
     def __init__(self, reason: str, text: str, position: int) -> None:
         super().__init__(reason, text, position)
@@ -35,11 +45,31 @@ class FormulaError(LcapyError):
 
 
 class DataError(LcapyError):
-    """Data that the model cannot take."""
+    """Data that the model cannot take.
+
+    Examples
+    --------
+    >>> import lcapy as lc, pandas as pd
+    >>> try:
+    ...     lc.fit("y ~ 1, family=poisson", pd.DataFrame({"y": [-1, 2, 3]}))
+    ... except lc.DataError:
+    ...     print("Not counts")
+    Not counts
+    """
 
 
 class ModelError(LcapyError):
-    """A model, option or request that is contradictory, unsupported or past a limit."""
+    """A model, option or request that is contradictory, unsupported or past a limit.
+
+    Examples
+    --------
+    >>> import lcapy as lc
+    >>> try:
+    ...     lc.fit("A + B + C ~ 1 | C(2)", lc.datasets.load("values"), vce="exact")
+    ... except lc.ModelError:
+    ...     print("No such option")
+    No such option
+    """
 
 
 class LcapyWarning(UserWarning):
@@ -55,7 +85,13 @@ class LcapyWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """One finding about a fit; `warns` if it puts the conclusions in doubt."""
+    """One finding about a fit; `warns` if it puts the conclusions in doubt.
+
+    Examples
+    --------
+    >>> print(Diagnostic("small_class", "Class 3 has 4 cases."))
+    small_class: Class 3 has 4 cases.
+    """
 
     code: str
     message: str

@@ -14,6 +14,7 @@ from enum import IntEnum
 import numpy as np
 
 from lcapy.arrays import Array
+from lcapy.engine.blocks.base import Sums
 from lcapy.engine.collapse import collapsed
 from lcapy.engine.expectation import Workspace
 from lcapy.engine.problem import Problem
@@ -79,17 +80,26 @@ class Climb:
         self.theta, self.llf = theta.copy(), np.full(count, -np.inf)
         self.state, self.hits = np.full(count, State.RUNNING), np.ones(count, int)
         self.steps = 0
+        terms = problem.model.terms
+        self._has_variances = any(t.block.spread(t.parameters(theta[:1])) for t in terms)
         # Two maxima differ somewhere by about what one case changes the root of a probability.
         self.alike = float(np.clip(0.9 / np.sqrt(self.total), 0.01, 0.05))
         # From much nearer to zero, a probability takes too long to recover for the race to wait.
         self.floor = float(np.clip(0.01 / self.total, 1e-7, 1e-4))
         self.noise = 0.0  # how much of a difference in log likelihood rounding can explain
-        history = np.full((count, _WINDOW + 1), -np.inf)
-        straight = problem.space.straighten(theta)
-        self._runners = _Runners(
-            np.arange(count), theta, theta, straight, np.zeros(count), np.zeros(count), history
-        )
+        self._hope = np.full(count, -np.inf)  # the reach of each start when the race dropped it
         self._sizes = np.zeros((count, sum(factor.states for factor in workspace.factors)))
+        self._launch(np.arange(count))
+
+    def _launch(self, starts: Array) -> None:
+        """Make these the runners, from their best points."""
+        theta, count = self.theta[starts], len(starts)
+        history = np.full((count, _WINDOW + 1), -np.inf)
+        straight = self.problem.space.straighten(theta)
+        self._runners = _Runners(
+            starts, theta, theta, straight, np.zeros(count), np.zeros(count), history
+        )
+        self.state[starts], self.llf[starts] = State.RUNNING, -np.inf
 
     @property
     def running(self) -> int:
@@ -112,10 +122,12 @@ class Climb:
             if not self.running:
                 break
             self._step()
-            if race and self.steps % 2 == 1:
+            if race and self.steps % (2 if self._is_dear() else 4) == 1:
                 self._merge()
             if self.steps > _WINDOW and self.running:
                 self._retire(tolerance, to_beat if race and self.steps % 2 == 0 else None)
+            if race and to_beat is not None and not self.running:
+                self._recall(to_beat)
             if tick:
                 tick()
         return self
@@ -130,6 +142,19 @@ class Climb:
         """Drop all but the `count` best of the starts that are running."""
         rank = np.argsort(np.argsort(-self.llf[self._runners.index], kind="stable"))
         self._stop(np.where(rank < count, State.RUNNING, State.DROPPED))
+
+    def _leaders(self, to_beat: float) -> Array:
+        """For each start, the best log likelihood in its sample that has not collapsed."""
+        leaders, alive = np.full(self.pools.max() + 1, to_beat), self.state <= State.CONVERGED
+        np.maximum.at(leaders, self.pools[alive], self.llf[alive])
+        return leaders[self.pools]
+
+    def _recall(self, to_beat: float) -> None:
+        """Resume the starts that were hopeless only against a leader that has since collapsed."""
+        if (self.state == State.COLLAPSED).any():
+            wronged = (self.state == State.DROPPED) & (self._hope > self._leaders(to_beat))
+            if wronged.any():
+                self._launch(np.flatnonzero(wronged))
 
     def _step(self) -> None:
         run, space = self._runners, self.problem.space
@@ -164,14 +189,24 @@ class Climb:
             iterate[worse], streak[worse] = space.straighten(point[worse]), 0
         run.point, run.plain, run.previous, run.streak = point, stepped, iterate, streak
         self.steps += 1
-        gone, smallest = collapsed(self.problem.model, stepped, found.sums)
+        if self.steps == 1:
+            self._stop(np.where(better, State.RUNNING, State.FAILED))
+        elif self._has_variances:
+            self._check_variances(stepped, found.sums, better)
+
+    def _check_variances(self, stepped: Array, sums: list[Sums], better: Array) -> None:
+        run = self._runners
+        gone, smallest = collapsed(self.problem.model, stepped, sums)
         gone &= better
-        failed = np.isneginf(self.llf[run.index])
-        if gone.any() or failed.any():
-            self._stop(np.where(gone, State.COLLAPSED, np.where(failed, State.FAILED, 0)))
+        if gone.any():
+            self._stop(np.where(gone, State.COLLAPSED, State.RUNNING))
+        single = self.workspace.dtype == np.float32
         if single and (smallest[better & ~gone] < _SINGLE_PRECISION_VARIANCE).any():
             self.workspace = Workspace(self.workspace.model)
             self.llf[run.index] -= 1e-3 * self.total  # those were rounded more coarsely
+
+    def _is_dear(self) -> bool:
+        return self.running * self.workspace.elements * self.workspace.model.units > _CHEAP
 
     def _stop(self, states: Array) -> None:
         self.state[self._runners.index] = states
@@ -188,15 +223,12 @@ class Climb:
         done = (gains[:, 0] < limit) | sudden | (run.setbacks > 30)
         states = np.where(done & (tolerance > 0), State.CONVERGED, State.RUNNING)
         if to_beat is not None:
-            cost = self.running * self.workspace.elements * self.workspace.model.units
             if self.steps >= 2 * _WINDOW and (
-                cost > _CHEAP or to_beat > -np.inf or self.steps > 40
+                self._is_dear() or to_beat > -np.inf or self.steps > 40
             ):
-                leaders = np.full(self.pools.max() + 1, to_beat)
-                alive = self.state <= State.CONVERGED
-                np.maximum.at(leaders, self.pools[alive], self.llf[alive])
                 reach = self.reach()[run.index] + 0.5 + self.noise
-                hopeless = (reach < leaders[self.pools[run.index]]) & (states == State.RUNNING)
+                hopeless = (reach < self._leaders(to_beat)[run.index]) & (states == State.RUNNING)
+                self._hope[run.index[hopeless]] = reach[hopeless]
                 states = np.where(hopeless, State.DROPPED, states)
         if states.any():
             self._stop(states)

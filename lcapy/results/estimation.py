@@ -14,7 +14,6 @@ import numpy as np
 from lcapy.arrays import Array
 from lcapy.design import settings as options
 from lcapy.design.binding import Design, bind
-from lcapy.design.columns import missing_codes
 from lcapy.design.frames import as_frame
 from lcapy.design.settings import Settings
 from lcapy.engine import search, threads
@@ -26,6 +25,7 @@ from lcapy.graph import ModelGraph
 from lcapy.inference import identification, sandwich
 from lcapy.results import group_search, ordering, starting
 from lcapy.results.fit import Fit
+from lcapy.results.keywords import settings_of
 from lcapy.results.run import Effort, Progress, Run, in_parallel
 from lcapy.syntax.formula import parse
 
@@ -108,18 +108,15 @@ def fit(
     [0.721, 0.279]
     """
     graph, frame = parse(formula, classes), as_frame(data)
-    settings = Settings(
-        freq,
-        weights,
-        cluster,
-        strata,
-        subpop,
-        group,
-        id,
-        options.invariances(invariant, group),
-        options.constraint_texts(constraints),
-        options.choice("missing", missing, ("available", "listwise")),
-        missing_codes(na_values, frame),
+    columns = {"freq": freq, "weights": weights, "cluster": cluster, "strata": strata}
+    columns |= {"subpop": subpop, "group": group, "id": id}
+    settings = settings_of(
+        frame,
+        invariant=invariant,
+        constraints=constraints,
+        missing=missing,
+        na_values=na_values,
+        **columns,
     )
     effort, kind = Effort(starts, seed, n_jobs, progress), variance_kind(vce, settings)
     result = estimate(bind(graph, frame, settings), kind, effort, start)

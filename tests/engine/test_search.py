@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,3 +42,12 @@ def test_classes_too_far_apart_for_single_precision_are_exact():
     assert fit.llf == pytest.approx(expected, abs=1e-3)
     variances = np.sort(fit.params.filter(like="var"))
     np.testing.assert_allclose(variances, sorted(g.var() for g in groups), rtol=1e-6)
+
+
+def test_starts_that_trailed_a_leader_which_then_collapsed_still_finish(mplus):
+    formula = "broad_interest..self_efficacy ~ 1 | C(3), equal=none, covariance=unstructured"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", lc.LcapyWarning)
+        fit = lc.fit(formula, mplus.data("pisa_lpa"), progress=False)
+    assert fit.converged
+    assert fit.llf > -1885.731  # the best of 128 starts that were each run to the end

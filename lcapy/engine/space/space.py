@@ -56,6 +56,7 @@ class Space:
                 self.roots[term.positions[:, 1::2]] = True
             elif at not in discrete:
                 term_of[term.positions] = at
+        self._all_roots = bool(self.roots.all())
         self._add_affine_parts(terms, term_of, leader, restrictions)
         self.with_cuts = [p for p in self.parts if isinstance(p, AffinePart) and len(p.gaps)]
         self.shares_variances = bool((simplex[ties] < 0).any())
@@ -93,6 +94,8 @@ class Space:
 
     def straighten(self, theta: Array) -> Array:
         """Coordinates in which to extrapolate."""
+        if self._all_roots:
+            return np.sqrt(theta)
         return np.where(self.roots, np.sqrt(np.abs(theta)), theta)
 
     def restore(self, straight: Array) -> Array:
