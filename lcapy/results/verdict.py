@@ -44,6 +44,7 @@ class HypothesisTest:
 
     @property
     def pvalue(self) -> float:
+        """The upper tail of `statistic`; NaN if the test is withheld."""
         if self.reason:
             return math.nan
         if self.df_denom is None:
@@ -52,6 +53,7 @@ class HypothesisTest:
 
     @cached_property
     def table(self) -> Table:
+        """The test as a table of one row."""
         name = "chi2" if self.df_denom is None else "F"
         denominator = {} if self.df_denom is None else {"df_denom": self.df_denom}
         row = {"statistic": self.statistic, "df": self.df, **denominator, "p": self.pvalue}
