@@ -63,7 +63,8 @@ def read(content: Json) -> Fit:
     # If a block ever came to be read in another way, the estimates would show it.
     ours, theirs = fit.estimates.values, floats(estimates["values"], len(fit.estimates.values))
     slack = 1e-6 * np.nan_to_num(fit.estimates.std_err) + 1e-12
-    agree = np.isclose(ours, theirs, rtol=1e-6, atol=slack, equal_nan=True)
+    # One at a time, because NumPy 1 cannot take an array as atol beside infinite values.
+    agree = np.vectorize(np.isclose, otypes=[bool])(ours, theirs, 1e-6, slack, True)
     require(agree.all(), "its estimates do not follow from its parameters")
     return fit
 
