@@ -1,9 +1,9 @@
-"""CPU time of a three-class mixture regression in each family, against Poisson's.
+"""Time of a three-class mixture regression in each family, against Poisson's.
 
-    python benchmarks/families.py [--rows 20000] [NAME ...]
+    python benchmarks/families.py [--rows 20000] [--cpu] [NAME ...]
 
-The data are simulated, with 7 predictors. The target is at most five times Poisson's time for each
-linear predictor.
+The data are simulated, with 7 predictors. Times and ratios are medians over three data sets. The
+target is at most five times Poisson's time for each linear predictor.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import lcapy as lc
 PREDICTORS = [f"x{at}" for at in range(1, 8)]
 SHARES, INTERCEPTS = (0.5, 0.3, 0.2), (-1.0, 0.3, 1.5)
 TARGET = 5
+SEEDS = (0, 1, 2)
 FOLLOWED = "event=event, entry=entry"
 CUTS = {"cut(y,1)": -1.5, "cut(y,2)": 0.0, "cut(y,3)": 1.5}
 
@@ -56,10 +57,10 @@ def subjects(name):
     return ["y=b", "y=c"] if name == "mlogit" else ["y"]
 
 
-def workload(name, rows):
+def workload(name, rows, seed=0):
     """The formula and simulated data for one case."""
     options, auxiliary = CASES[name]
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     data = pd.DataFrame(rng.normal(size=(rows, len(PREDICTORS))), columns=PREDICTORS)
     if "event" in options:  # each row's follow-up ends at y; a third enter late
         entry = rng.uniform(0, 0.2, rows) * (rng.random(rows) < 1 / 3)
@@ -76,34 +77,38 @@ def workload(name, rows):
             if auxiliary is not CUTS:
                 params[f"{subject}~1[{k}]"] = intercept
     formula = f"y ~ {' + '.join(PREDICTORS)} | C(3), family={options}, equal=none"
-    return formula, lc.simulate(formula, params, data=data, seed=1)
+    return formula, lc.simulate(formula, params, data=data, seed=seed + 1)
 
 
-def measure(name, rows):
-    formula, data = workload(name, rows)
-    started = time.process_time()
+def measure(name, rows, seed, clock):
+    formula, data = workload(name, rows, seed)
+    started = clock()
     fit = lc.fit(formula, data, progress=False)
-    return time.process_time() - started, fit
+    return clock() - started, fit.converged
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(CASES))
     parser.add_argument("--rows", type=int, default=20_000)
+    parser.add_argument("--cpu", action="store_true", help="use CPU time in place of the clock")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(CASES):
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
     warnings.simplefilter("ignore", lc.LcapyWarning)
-    measure("poisson", 500)  # pays for the imports
-    print(f"{'family':16}{'CPU s':>8}{'ratio':>8}{'hits':>9}{'llf':>14}")
-    poisson = None
+    clock = time.process_time if arguments.cpu else time.perf_counter
+    measure("poisson", arguments.rows, 0, clock)  # pays for the imports
+    print(f"| Family | {'CPU seconds' if arguments.cpu else 'Seconds'} | Ratio | Note |")
+    print("|:--|--:|--:|:--|")
+    times = {}
     for name in dict.fromkeys(["poisson", *(arguments.names or CASES)]):
-        seconds, fit = measure(name, arguments.rows)
-        poisson = poisson or seconds
-        ratio = seconds / poisson / len(subjects(name))
-        hits = f"{fit.run.hits}/{fit.run.starts}"
-        notes = "  over the target" * (ratio > TARGET) + "  not converged" * (not fit.converged)
-        print(f"{name:16}{seconds:8.2f}{ratio:8.1f}{hits:>9}{fit.llf:14.3f}{notes}", flush=True)
+        runs = [measure(name, arguments.rows, seed, clock) for seed in SEEDS]
+        times[name], converged = np.transpose(runs)
+        ratio = np.median(times[name] / times["poisson"]) / len(subjects(name))
+        notes = ["over the target"] * int(ratio > TARGET)
+        notes += ["not converged"] * (not converged.all())
+        seconds = np.median(times[name])
+        print(f"| {name} | {seconds:.2f} | {ratio:.1f} | {', '.join(notes)} |", flush=True)
 
 
 if __name__ == "__main__":

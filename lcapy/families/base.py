@@ -113,6 +113,14 @@ class Family(ABC):
         expected information, which makes a good M-step. `value` is a fresh array of full shape.
         """
 
+    def groups(self, prepared: Array) -> Sequence[Array]:
+        """The indices of each kind of row that has its own formula, if there are several."""
+        return ()
+
+    def evaluate_alike(self, prepared: Array, eta: Sequence[Array], exact: bool) -> Derivatives:
+        """As `evaluate`, for rows that all lie in one of `groups`."""
+        return self.evaluate(prepared, eta, exact)
+
     @abstractmethod
     def mean(self, eta: Sequence[Array], extras: Extras) -> Sequence[Array]:
         """The mean on the user's scale, or with levels (binary aside), each level's probability."""

@@ -26,6 +26,13 @@ from lcapy.families.numerics import (
     stirling,
 )
 
+# Up to this count, a sum of logs is quicker than Stirling's series.
+_FEW = 6
+_LOG_FACTORIALS = special.gammaln(np.arange(_FEW + 1) + 1)
+
+# The arguments of `NegativeBinomial._chain`; the last two are given only if they must be exact.
+_Terms = tuple[Array, Array, Array, Array, Array | None, Array | None]
+
 
 @dataclass(frozen=True)
 class _Count(Limited):
@@ -140,7 +147,22 @@ class NegativeBinomial(_Count):
     def _size(self, eta: Sequence[Array]) -> Array:
         return bounded_exp(-eta[1] if self.dispersion == "mean" else eta[0] - eta[1])
 
+    def kinds(self, prepared: Array) -> Array:
+        if self.dispersion == "mean":
+            return super().kinds(prepared)
+        return 3 * super().kinds(prepared) + np.searchsorted([1, _FEW], prepared[0])
+
     def log_density(self, prepared: Array, eta: Sequence[Array], exact: bool) -> Derivatives:
+        is_small = self.dispersion == "constant" and prepared[0].max(initial=0) <= _FEW
+        terms = self._small_count if is_small else self._any_count
+        value, slope, pull, bend, cross, curve = terms(prepared, eta, exact)
+        if curve is None:
+            # The squared score, with a term that bounds the step as the dispersion nears zero.
+            curve = np.abs(squarable(pull))
+            curve *= -0.03 - curve
+        return self._chain(value, slope, pull, bend, cross, curve)
+
+    def _any_count(self, prepared: Array, eta: Sequence[Array], exact: bool) -> _Terms:
         y, log_y, constant = prepared[:3]
         log_mu = bounded_exponent(eta[0])
         mu, size = np.exp(log_mu), self._size([log_mu, eta[1]])
@@ -160,13 +182,36 @@ class NegativeBinomial(_Count):
         pull += rising[1]
         share = mu / pooled
         bend = -size / pooled * share * total
-        if exact:
-            curve = pull + slope * (slope / total) + rising[2]
-            return self._chain(value, slope, pull, bend, slope * share, curve)
-        # The squared score, with a term that bounds the step as the dispersion nears zero.
-        curve = np.abs(squarable(pull))
-        curve *= -0.03 - curve
-        return self._chain(value, slope, pull, bend, None, curve)
+        if not exact:
+            return value, slope, pull, bend, None, None
+        return value, slope, pull, bend, slope * share, pull + slope * (slope / total) + rising[2]
+
+    def _small_count(self, prepared: Array, eta: Sequence[Array], exact: bool) -> _Terms:
+        """With constant dispersion, and the rising factorial multiplied out."""
+        # Below this, delta changes nothing, and the size would leave its bounds while the mean
+        # still matters: these counts would then follow another distribution than larger ones.
+        y, log_delta = prepared[0], np.maximum(eta[1], -40)
+        value = bounded_exponent(bounded_exponent(eta[0]) - log_delta)
+        size, share, rest = np.exp(value), special.expit(log_delta), special.expit(-log_delta)
+        log_rest, total = special.log_expit(-log_delta), size + y
+        value += special.log_expit(log_delta)
+        value *= y
+        value += size * log_rest
+        value -= _LOG_FACTORIALS.astype(y.dtype).take(y.astype(np.intp))
+        excess = size * _log1p_excess(-share, log_rest)
+        pull = excess + y * share
+        squares = np.zeros(1, y.dtype)
+        for step in range(1, int(y.max(initial=0))):
+            rise = (y > step).astype(y.dtype) * step / size
+            value += np.log1p(rise)
+            pull -= np.divide(rise, rise + 1, out=rise)
+            if exact:
+                squares = squares + rise * rise
+        slope, bend = y - total * share, total * (-share * rest)
+        if not exact:
+            return value, slope, pull, bend, None, None
+        curve = 2 * excess - pull + total * share**2 - squares
+        return value, slope, pull, bend, slope * share, curve
 
     def _chain(
         self,

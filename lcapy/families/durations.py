@@ -13,7 +13,7 @@ from lcapy.arrays import Array
 from lcapy.families.base import Derivatives, Extras
 from lcapy.families.follow_up import censoring_times, follow_up_checks, is_followed
 from lcapy.families.incomplete_gamma import log_gamma_tail, log_normalizer
-from lcapy.families.limited import EXACT, Limited, first_failure, limit, limit_rows
+from lcapy.families.limited import EXACT, FLOOR, Limited, first_failure, limit, limit_rows
 from lcapy.families.links import FAR, LINKS
 from lcapy.families.location_scale import LocationScale
 from lcapy.families.numerics import bounded_exp, bounded_exponent, moments
@@ -130,6 +130,13 @@ class LogLogistic(_LogLocationScale):
     @property
     def _log_time(self) -> LocationScale:
         return LocationScale(LINKS["logit"])
+
+    def evaluate_alike(self, prepared: Array, eta: Sequence[Array], exact: bool) -> Derivatives:
+        total = super().evaluate_alike(prepared, eta, exact)
+        if exact or "entry" not in self.columns or np.isfinite(prepared[FLOOR, :1]).any():
+            return total
+        # The search is quicker if rows that enter on time share the stand-in of the late ones.
+        return total._replace(second=self.truncated_curvature(total))
 
     def initial(self, prepared: Array, weights: Array) -> Array:
         mean, variance = moments(prepared[0], weights)

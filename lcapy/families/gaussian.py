@@ -10,7 +10,7 @@ import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.families.base import Derivatives, Extras, Units
-from lcapy.families.limited import Limited, first_failure, limit, limit_rows
+from lcapy.families.limited import FLOOR, Limited, first_failure, limit, limit_rows
 from lcapy.families.links import LINKS
 from lcapy.families.location_scale import LocationScale
 from lcapy.families.numerics import HALF_LOG_2PI, bounded_exp, moments
@@ -100,10 +100,10 @@ class Gaussian(Limited):
     def _location(self, linear: Array) -> Array:
         return bounded_exp(linear - float(np.log(self.scale))) if self.link == "log" else linear
 
-    def evaluate(self, prepared: Array, eta: Sequence[Array], exact: bool) -> Derivatives:
+    def evaluate_alike(self, prepared: Array, eta: Sequence[Array], exact: bool) -> Derivatives:
         mu, variance = self._location(eta[0]), eta[1]
         if self.is_limited:
-            by_logs = super().evaluate(prepared, [mu, 0.5 * np.log(variance)], exact)
+            by_logs = super().evaluate_alike(prepared, [mu, 0.5 * np.log(variance)], exact)
             result = _in_variance(by_logs, variance, exact)
         else:
             result = self._plain(prepared[0], mu, variance, exact)
@@ -131,7 +131,8 @@ class Gaussian(Limited):
         return Derivatives(value, [slope, pull], second)
 
     def log_density(self, prepared: Array, eta: Sequence[Array], exact: bool) -> Derivatives:
-        result = _NORMAL.log_density(prepared[0], eta, exact or self.keeps_curvature)
+        is_truncated = self.keeps_curvature and np.isfinite(prepared[FLOOR:, :1]).any()
+        result = _NORMAL.log_density(prepared[0], eta, exact or bool(is_truncated))
         np.subtract(result.value, float(np.log(self.scale)), out=result.value)
         return result
 

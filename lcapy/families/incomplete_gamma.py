@@ -6,7 +6,7 @@ are moments of that exponent over the tail, so one quadrature gives them all, on
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -17,17 +17,32 @@ from lcapy.families.numerics import (
     bounded_exponent,
     is_single,
     log_complement,
+    pick,
     stirling,
 )
+
+_GRID_BLOCK = 128
+_CACHED_ELEMENTS = 24_000  # nodes are taken together while their arrays fit the processor's cache
 
 
 def log_normalizer(shape: Array) -> tuple[Array, Array, Array]:
     """c(k), k c'(k) and k² c''(k), where c(k) = k log k - k - lgamma(k)."""
-    k = shape.astype(float)
-    value, first, second = stirling(k)
-    value = 0.5 * np.log(k) - HALF_LOG_2PI - value
-    dtype = shape.dtype
-    return value.astype(dtype), (0.5 - first).astype(dtype), (-0.5 - second).astype(dtype)
+    if shape.shape[-1] == 1:  # every chunk of a pass asks for the same ones
+        found = _remembered_normalizer(shape.astype(float).tobytes())
+    else:
+        found = _normalizer(shape.astype(float))
+    value, first, second = found.astype(shape.dtype).reshape(3, *shape.shape)
+    return value, first, second
+
+
+def _normalizer(shape: Array) -> Array:
+    value, first, second = stirling(shape)
+    return np.array([0.5 * np.log(shape) - HALF_LOG_2PI - value, 0.5 - first, -0.5 - second])
+
+
+@lru_cache(maxsize=4)
+def _remembered_normalizer(shapes: bytes) -> Array:
+    return _normalizer(np.frombuffer(shapes))
 
 
 def log_gamma_tail(w: Array, shape: Array, upper: bool, exact: bool) -> Derivatives:
@@ -42,39 +57,55 @@ def log_gamma_tail(w: Array, shape: Array, upper: bool, exact: bool) -> Derivati
         # Rows share their shape, so a grid of 8 points to a standard deviation can serve them all.
         density = 8 * np.sqrt(shape.clip(1, np.inf))
         position = w * density
-        start = np.floor(position.min(axis=-1, keepdims=True))
-        position -= start
-        count = position.max() + 2
-        if count < w.shape[-1] / 3:
-            grid = (start + np.arange(int(count), dtype=w.dtype)) / density
-            return _interpolated(_integrated(grid, shape, upper, True), position, density)
+        # Ends that are rounded outwards let the chunks of one pass share a table.
+        start = np.floor(position.min(initial=-1) / _GRID_BLOCK) * _GRID_BLOCK
+        stop = np.ceil((position.max(initial=0) + 2) / _GRID_BLOCK) * _GRID_BLOCK
+        if stop - start <= max(w.shape[-1], 4 * _GRID_BLOCK):
+            table = _table(density.tobytes(), shape.tobytes(), int(start), int(stop), upper)
+            origins = np.arange(shape.size).reshape(shape.shape) * int(stop - start) - int(start)
+            return _interpolated(table, position, origins)
     return _integrated(w, shape, upper, exact)
 
 
-def _interpolated(table: Derivatives, position: Array, density: Array) -> Derivatives:
-    """Cubic Hermite interpolation at `position`, counted in grid steps of 1 / `density`."""
-    cell = np.floor(position)
-    t = position - cell
-    rows = np.arange(0, table.value.size, table.value.shape[-1])
-    index = cell.astype(np.intp)
-    index += rows.reshape(*position.shape[:-1], 1)
+@lru_cache(maxsize=8)
+def _table(
+    densities: bytes, shapes: bytes, start: int, stop: int, upper: bool
+) -> list[list[Array]]:
+    """Each grid cell's polynomials for the value, the two slopes and the bend, highest power first.
 
-    def cubic(values: Array, slopes: Array) -> Array:
+    The first three are Hermite's cubics, and the last is a line.
+    """
+    density, shape = (np.frombuffer(raw, np.float32)[:, None] for raw in (densities, shapes))
+    grid = np.arange(start, stop + 1, dtype=np.float32) / density
+    value, (slope, pull), bend = _integrated(grid, shape, upper, True)
+
+    def cubic(values: Array, slopes: Array) -> list[Array]:
         slopes = slopes / density
-        rise = np.roll(values, -1, -1) - values - slopes
-        third = np.roll(slopes, -1, -1) - slopes - 2 * rise
-        total = third.take(index)
-        for coefficients in rise - third, slopes, values:
-            total *= t
-            total += coefficients.take(index)
+        rise = np.diff(values) - slopes[:, :-1]
+        third = np.diff(slopes) - 2 * rise
+        return [third, rise - third, slopes[:, :-1], values[:, :-1]]
+
+    line = [np.diff(bend[0, 0]), bend[0, 0][:, :-1]]
+    curves = cubic(value, slope), cubic(slope, bend[0, 0]), cubic(pull, bend[0, 1]), line
+    return [[coefficients.ravel() for coefficients in curve] for curve in curves]
+
+
+def _interpolated(table: list[list[Array]], position: Array, origins: Array) -> Derivatives:
+    """The table at `position`, in grid steps from the cell that `origins` gives for each shape."""
+    cell = np.floor(position)
+    position -= cell
+    index = cell.astype(np.intp)
+    index += origins
+
+    def horner(curve: list[Array]) -> Array:
+        total = pick(curve[0], index)
+        for coefficients in curve[1:]:
+            total *= position
+            total += pick(coefficients, index)
         return total
 
-    value, (slope, pull), bend = table
-    curve = np.diff(bend[0, 0], append=bend[0, 0][..., -1:]).take(index)
-    curve *= t
-    curve += bend[0, 0].take(index)
-    first = [cubic(slope, bend[0, 0]), cubic(pull, bend[0, 1])]
-    return Derivatives(cubic(value, slope), first, {(0, 0): curve})
+    value, slope, pull, bend = map(horner, table)
+    return Derivatives(value, [slope, pull], {(0, 0): bend})
 
 
 def _integrated(w: Array, shape: Array, upper: bool, exact: bool) -> Derivatives:
@@ -101,18 +132,20 @@ def _outer_tail(w: Array, shape: Array, exact: bool) -> Derivatives:
     count = min(max(10, 2.2 * longest), 32) if single else min(max(32, 6 * longest), 600)
     run = shape * reach
     mass, mean, square, growth = (np.zeros_like(x) for _ in range(4))
-    step, fall, density = (np.empty_like(x) for _ in range(3))
-    for node, log_weight in _legendre(int(count)):
-        np.expm1(np.multiply(reach, node, out=step), out=step)
-        np.multiply(run, node, out=fall)
-        fall -= np.multiply(x, step, out=density)
-        np.exp(np.add(fall, log_weight, out=density), out=density)
-        mass += density
-        growth += np.multiply(step, density, out=step)
+    nodes, weights = _legendre(int(count)).astype(x.dtype)
+    together = 1 + _CACHED_ELEMENTS // (x.size + 1)
+    for first in range(0, len(nodes), together):
+        node = nodes[first : first + together].reshape(-1, *[1] * x.ndim)
+        weight = weights[first : first + together]
+        step, fall = np.expm1(reach * node), run * node
+        fall -= x * step
+        density = np.exp(fall)
+        mass += _weighted(weight, density)
+        growth += _weighted(weight, np.multiply(step, density, out=step))
         density *= fall
-        mean += density
+        mean += _weighted(weight, density)
         if exact:
-            square += density * fall
+            square += _weighted(weight, np.multiply(fall, density, out=fall))
     mean /= mass
     constant, constant_slope, constant_bend = log_normalizer(shape)
     deviance = shape * (np.expm1(bounded_exponent(w)) - w)
@@ -136,8 +169,13 @@ def _reach(x: Array, shape: Array, rate: Array, side: Array, depth: float) -> Ar
     return step
 
 
+def _weighted(weights: Array, values: Array) -> Array:
+    """The weighted sum over the first axis."""
+    return np.dot(weights, values.reshape(len(weights), -1)).reshape(values.shape[1:])
+
+
 @cache
-def _legendre(count: int) -> list[tuple[float, float]]:
-    """Gauss-Legendre nodes on (0, 1), with the logs of their weights."""
+def _legendre(count: int) -> Array:
+    """Gauss-Legendre nodes on (0, 1), and their weights."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
-    return list(zip(((nodes + 1) / 2).tolist(), np.log(weights / 2).tolist(), strict=True))
+    return np.array([nodes + 1, weights]) / 2

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.families.base import Derivatives, Extras, Family
-from lcapy.families.numerics import is_single, squarable
+from lcapy.families.numerics import Joiner, is_single, squarable
 
 # The last rows of `prepared`: whether y is exact, the interval that holds it if not, and the range
 # to which the sample is truncated. An open end is infinite.
 EXACT, LOWER, UPPER, FLOOR, CEILING = range(-5, 0)
-
-_Ends = tuple[Array | None, Array | None]
 
 
 def limit(extras: Extras, option: str, absent: float, n: int) -> Array:
@@ -82,58 +80,64 @@ class Limited(Family):
         """Whether `truncated_curvature` reads the second derivatives."""
         return not self.auxiliary
 
-    def evaluate(self, prepared: Array, eta: Sequence[Array], exact: bool) -> Derivatives:
-        total = self.log_density(prepared, eta, exact)
+    def kinds(self, prepared: Array) -> Array:
+        """A small whole number for each row, which is shared by rows with the same formula."""
         if not self.is_limited:
-            return total
-        stands_in = not exact and bool({"entry", "ltrunc", "rtrunc"} & set(self.columns))
-        if stands_in and not self.keeps_curvature:
-            total = total._replace(second={})
-        for rows, ends in _groups(prepared[EXACT] == 0, prepared[LOWER], prepared[UPPER]):
-            total = _merged(total, rows, self._part(rows, ends, eta, exact), subtract=False)
-        for rows, ends in _groups(True, prepared[FLOOR], prepared[CEILING]):
-            part = self._part(rows, ends, eta, exact)
-            # Past this, rounding could cancel two huge logs and make an absurd fit look good.
-            part.value.clip(-1e5 if is_single(part.value) else -1e12, 0, out=part.value)
-            total = _merged(total, rows, part, subtract=True)
-        return total._replace(second=self.truncated_curvature(total)) if stands_in else total
+            return np.zeros(prepared.shape[1], int)
+        closed = np.isfinite(prepared[LOWER:])
+        closed[:2] &= prepared[EXACT] == 0
+        return np.array([1, 2, 4, 8]) @ closed + 16 * (prepared[EXACT] == 0)
 
-    def _part(self, rows: Array, ends: _Ends, eta: Sequence[Array], exact: bool) -> Derivatives:
-        subset = [e if e.shape[-1] in (1, len(rows)) else e.take(rows, -1) for e in eta]
-        return self.log_probability(*ends, subset, exact)
+    def groups(self, prepared: Array) -> Sequence[Array]:
+        kinds = self.kinds(prepared)
+        present = np.flatnonzero(np.bincount(kinds))
+        return [np.flatnonzero(kinds == kind) for kind in present] if len(present) > 1 else ()
+
+    def evaluate(self, prepared: Array, eta: Sequence[Array], exact: bool) -> Derivatives:
+        groups = self.groups(prepared)
+        if not groups:
+            return self.evaluate_alike(prepared, eta, exact)
+        parts = [
+            self.evaluate_alike(
+                prepared.take(rows, -1),
+                [e if e.shape[-1] == 1 else e.take(rows, -1) for e in eta],
+                exact,
+            )
+            for rows in groups
+        ]
+        join = Joiner(groups)
+        pairs = sorted({pair for part in parts for pair in part.second})
+        return Derivatives(
+            join([part.value for part in parts]),
+            [join(slopes) for slopes in zip(*(part.first for part in parts), strict=True)],
+            {pair: join([part.second.get(pair, 0.0) for part in parts]) for pair in pairs},
+        )
+
+    def evaluate_alike(self, prepared: Array, eta: Sequence[Array], exact: bool) -> Derivatives:
+        if not self.is_limited or not prepared.size:
+            return self.log_density(prepared, eta, exact)
+        lower, upper, floor, ceiling = (
+            ends if np.isfinite(ends[0]) else None for ends in prepared[LOWER:]
+        )
+        if prepared[EXACT, 0]:
+            total = self.log_density(prepared, eta, exact)
+        else:
+            total = self.log_probability(lower, upper, eta, exact)
+        if floor is None and ceiling is None:
+            return total
+        seen = self.log_probability(floor, ceiling, eta, exact)
+        # Past this, rounding could cancel two huge logs and make an absurd fit look good.
+        seen.value.clip(-1e5 if is_single(seen.value) else -1e12, 0, out=seen.value)
+        first = [_less(a, b) for a, b in zip(total.first, seen.first, strict=True)]
+        pairs = total.second if exact or self.keeps_curvature else ()
+        second = {pair: _less(total.second[pair], seen.second[pair]) for pair in pairs}
+        total = Derivatives(_less(total.value, seen.value), first, second)
+        return total if exact else total._replace(second=self.truncated_curvature(total))
 
     def linearized(self, prepared: Array) -> Array:
         return prepared[0, prepared[EXACT] == 1] if self.is_limited else prepared[0]
 
 
-def _groups(chosen: Array | bool, lower: Array, upper: Array) -> Iterator[tuple[Array, _Ends]]:
-    """The chosen rows that have a closed end, with their ends, grouped by which are closed."""
-    kinds = chosen * (np.isfinite(lower) + 2 * np.isfinite(upper))
-    for kind in 1, 2, 3:
-        rows = np.flatnonzero(kinds == kind)
-        if len(rows):
-            yield rows, (lower[rows] if kind != 2 else None, upper[rows] if kind != 1 else None)
-
-
-def _merged(total: Derivatives, rows: Array, part: Derivatives, subtract: bool) -> Derivatives:
-    """`total` with `part` put in, or subtracted from, the given rows. It may reuse `total`."""
-    shape = total.value.shape
-    is_all = len(rows) == shape[-1]
-    # One flat index is several times quicker than indexing the last axis.
-    index = rows if is_all else (np.arange(0, total.value.size, shape[-1])[:, None] + rows).ravel()
-
-    def merged(whole: Array, piece: Array) -> Array:
-        if is_all:
-            return whole - piece if subtract else piece
-        if whole.shape != shape or not whole.flags.c_contiguous:
-            whole = np.broadcast_to(whole, shape).copy()
-        piece = np.broadcast_to(piece, (*shape[:-1], len(rows))).ravel()
-        cells = whole.reshape(-1)
-        cells[index] = cells.take(index) - piece if subtract else piece
-        return whole
-
-    return Derivatives(
-        merged(total.value, part.value),
-        [merged(whole, piece) for whole, piece in zip(total.first, part.first, strict=True)],
-        {pair: merged(whole, part.second[pair]) for pair, whole in total.second.items()},
-    )
+def _less(whole: Array, part: Array) -> Array:
+    """`whole - part`, written over `part` if that has the full shape."""
+    return np.subtract(whole, part, out=part if part.size >= whole.size else None)

@@ -7,6 +7,7 @@ than scipy's special functions, and arithmetic with a 0/1 mask is ten times quic
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -59,6 +60,27 @@ def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
     return total
 
 
+class Joiner:
+    """Puts arrays (..., rows) for each of some groups of rows back into the order of the rows."""
+
+    def __init__(self, groups: Sequence[Array]) -> None:
+        self.edges = np.cumsum([0, *map(len, groups)]).tolist()
+        self.places = np.empty(self.edges[-1], np.intp)
+        self.places[np.concatenate(groups)] = np.arange(self.edges[-1])
+
+    def __call__(self, parts: Sequence[Array | float]) -> Array:
+        batch = np.broadcast_shapes(*(np.shape(part)[:-1] for part in parts))
+        whole = np.empty((*batch, self.edges[-1]), np.result_type(*parts))
+        for part, (start, stop) in zip(parts, pairwise(self.edges), strict=True):
+            whole[..., start:stop] = part
+        return pick(whole, self.places)
+
+
+def pick(values: Array, index: Array) -> Array:
+    """`values[..., index]` for an index known to be in range, which is quicker left unchecked."""
+    return values.take(index, -1, mode="wrap")
+
+
 def is_count(y: Array) -> Array:
     return np.isfinite(y) & (y >= 0) & (y == np.floor(y))
 
@@ -76,7 +98,9 @@ def stirling(x: Array, exact: bool = True) -> tuple[Array, Array, Array]:
     Densities written with S have no large terms that cancel. Unless `exact`, the third result is
     only within 15%.
     """
-    if is_single(x):
+    if is_single(x) and x.min(initial=np.inf) > 2:
+        value, first, second = _series(x, terms=3, exact=exact)
+    elif is_single(x):
         value, first, second = _shifted_series(x, steps=2, terms=3, exact=exact)
     else:
         value, first, second = _series(x, len(_STIRLING), exact)

@@ -72,6 +72,16 @@ def test_negative_binomial_past_any_plausible_mean_is_still_a_distribution():
     assert (at("nbreg", {}, [0, 5, 500], 300, 0)[0] < -50).all()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dispersion", ["mean", "constant"])
+def test_negative_binomial_probabilities_never_sum_past_one(dispersion, dtype):
+    family = make_family("nbreg", {"dispersion": dispersion})
+    linear, auxiliary = np.meshgrid(*[[-900.0, -100, -30, 0, 3, 30, 100, 900]] * 2)
+    eta = [linear[..., None] + np.zeros(40), auxiliary[..., None]]
+    value = evaluate(family, family.prepare(np.arange(40.0), {}), eta, False, dtype).value
+    assert (special.logsumexp(value, axis=-1) < 1e-4).all()
+
+
 def test_large_counts():
     y, eta = 20_000, 9.9
     with localcontext(prec=50):

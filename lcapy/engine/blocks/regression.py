@@ -22,6 +22,7 @@ from lcapy.engine.blocks.base import (
     product,
 )
 from lcapy.families.base import Family
+from lcapy.families.numerics import Joiner, pick
 
 
 class Regression(GeneralBlock):
@@ -76,13 +77,28 @@ class Regression(GeneralBlock):
         offset = [] if self.offset is None else [self.offset]
         return [*self.prepared, *(row for design in self.designs for row in design), *offset]
 
-    def _bound(self, dtype: DTypeLike) -> _Bound:
-        return _Bound(self, dtype)
-
     def kernel(self, dtype: DTypeLike) -> Kernel:
-        bound = self._bound(dtype)
         pairs = sum(len(design) * (len(design) + 3) // 2 for design in self.designs)
-        return Kernel(bound.evaluate, bound.prepared.nbytes + pairs * bound.ones.nbytes)
+        nbytes = (len(self.prepared) + pairs) * self.prepared.shape[1] * np.dtype(dtype).itemsize
+        groups = self.family.groups(self.prepared)
+        if not groups:
+            return Kernel(_Bound(self, dtype).evaluate, nbytes)
+        # Each kind of row has its own designs, so only log densities and weights change order.
+        parts, join = [_Bound(self.take(rows), dtype) for rows in groups], Joiner(groups)
+
+        def evaluate(theta: Array) -> tuple[Array, Summarize]:
+            values, summarizers = zip(*(part.evaluate(theta) for part in parts), strict=True)
+
+            def summarize(weights: Array) -> Sums:
+                sums: Sums = {}
+                for rows, summarizer in zip(groups, summarizers, strict=True):
+                    for key, piece in summarizer(pick(weights, rows)).items():
+                        sums[key] = sums[key] + piece if key in sums else piece
+                return sums
+
+            return join(values), summarize
+
+        return Kernel(evaluate, nbytes)
 
     def ascent(self, theta: Array, sums: Sums) -> tuple[Array, Array]:
         gradient = np.zeros(theta.shape)
@@ -101,7 +117,7 @@ class Regression(GeneralBlock):
         return hessian
 
     def scores(self, theta: Array) -> Array:
-        bound = self._bound(float)
+        bound = _Bound(self, float)
         first = self.family.evaluate(bound.prepared, bound.predictors(theta), False).first
         scores = np.zeros((*theta.shape, self.prepared.shape[1]))
         for slot, design, slope in zip(self.slots, bound.designs, first, strict=True):
@@ -109,7 +125,7 @@ class Regression(GeneralBlock):
         return scores
 
     def hessian(self, theta: Array, weights: Array) -> Array:
-        bound = self._bound(float)
+        bound = _Bound(self, float)
         second = self.family.evaluate(bound.prepared, bound.predictors(theta), True).second
         sums: Sums = {
             (i, j): WeightedProducts(bound.designs[i], bound.designs[j], False)(weights * bend)
@@ -166,20 +182,30 @@ class _Bound:
         return eta
 
     def evaluate(self, theta: Array) -> tuple[Array, Summarize]:
-        value, first, second = self.block.family.evaluate(
+        """The kernel for rows of one kind."""
+        value, first, second = self.block.family.evaluate_alike(
             self.prepared, self.predictors(theta), False
         )
 
         def summarize(weights: Array) -> Sums:
             sums: Sums = {"count": product(weights, self.ones.T)[..., 0]}
             weighted = np.empty_like(weights)
+
+            def total(values: Array, design: Array) -> Array:
+                if design is self.ones and values.shape == weights.shape:
+                    return (weights[..., None, :] @ values[..., None])[..., 0]
+                return product(np.multiply(weights, values, out=weighted), design.T)
+
             for predictor, slope in enumerate(first):
-                np.multiply(weights, slope, out=weighted)
-                sums[predictor] = product(weighted, self.designs[predictor].T)
+                sums[predictor] = total(slope, self.designs[predictor])
             for (i, j), bend in second.items():
-                key = id(self.designs[i]), id(self.designs[j])
+                left, right = self.designs[i], self.designs[j]
+                if right is self.ones:
+                    sums[i, j] = total(bend, left)[..., None]
+                    continue
+                key = id(left), id(right)
                 if key not in self.products:
-                    self.products[key] = WeightedProducts(self.designs[i], self.designs[j])
+                    self.products[key] = WeightedProducts(left, right)
                 sums[i, j] = self.products[key](np.multiply(weights, bend, out=weighted))
             return sums
 
