@@ -222,14 +222,13 @@ class Climb:
         )
         done = (gains[:, 0] < limit) | sudden | (run.setbacks > 30)
         states = np.where(done & (tolerance > 0), State.CONVERGED, State.RUNNING)
-        if to_beat is not None:
-            if self.steps >= 2 * _WINDOW and (
-                self._is_dear() or to_beat > -np.inf or self.steps > 40
-            ):
-                reach = self.reach()[run.index] + 0.5 + self.noise
-                hopeless = (reach < self._leaders(to_beat)[run.index]) & (states == State.RUNNING)
-                self._hope[run.index[hopeless]] = reach[hopeless]
-                states = np.where(hopeless, State.DROPPED, states)
+        # Cheap starts get longer, since the lower maxima that they reach are worth listing.
+        patience = 2 * _WINDOW if self._is_dear() or to_beat != -np.inf else 40
+        if to_beat is not None and self.steps >= patience:
+            reach = self.reach()[run.index] + 0.5 + self.noise
+            hopeless = (reach < self._leaders(to_beat)[run.index]) & (states == State.RUNNING)
+            self._hope[run.index[hopeless]] = reach[hopeless]
+            states = np.where(hopeless, State.DROPPED, states)
         if states.any():
             self._stop(states)
 

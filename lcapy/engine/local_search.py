@@ -54,7 +54,7 @@ def local_search(
         origins = [best, rest[rng.integers(min(len(rest), 4))]] if failures and rest else [best]
         tried = [pilot.variations(rng, o.theta, count // len(origins), ordered) for o in origins]
         if not agreed and prospecting.applies(problem):
-            tried.append(prospecting.prospect(pilot, rng, best.theta, 6 * count, count // 4))
+            tried.append(prospecting.prospect(pilot, rng, best.theta, 12 * count, count // 4))
         theta = np.vstack([best.theta, *tried])  # those that return to the best merge with it
         if agreed:
             theta = np.vstack([best.theta, warmed(problem, theta, tick)[0]])

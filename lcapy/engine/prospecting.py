@@ -78,17 +78,17 @@ def prospect(pilot: Pilot, rng: np.random.Generator, theta: Array, seeds: int, k
     joint = log_joint(model, theta)
     posterior = special.softmax(joint, axis=0)
     shares = posterior @ pilot.share + 1e-12
-    victim = rng.choice(len(shares), p=shares**-1.5 / (shares**-1.5).sum())
+    victim = rng.choice(len(shares), p=shares**-2.5 / (shares**-2.5).sum())
     joint[victim] = -np.inf
     density = special.logsumexp(joint, axis=0)
     rival = _one_class(pilot, density - np.log1p(-min(shares[victim], 0.99)))
     workspace = _Rivalry(rival.model, np.float32)
-    near = pilot.neighbourhoods(rng, 0, density, seeds, 0.002, 0.05)[None]
+    near = pilot.neighbourhoods(rng, 0, density, seeds, 0.001, 0.02)[None]
     start = np.tile(rival.initial, (seeds, 1))
     start = fit_partition(rival, workspace, start, [near], 3, 0.2 * pilot.case)
     climb = Climb(rival, workspace, start)
-    for steps in (6, 4, 6, 10):
-        climb.run(steps, 2e-3, race=True).keep_best(max(climb.running // 2, kept))
+    for steps in (3, 2, 3, 4, 6, 8):
+        climb.run(steps, 2e-3, race=True, to_beat=None).keep_best(max(climb.running // 2, kept))
     alive = np.flatnonzero(climb.state <= State.CONVERGED)
     best = alive[np.argsort(-climb.llf[alive], kind="stable")[:kept]]
     if not len(best):

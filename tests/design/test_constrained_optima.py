@@ -29,7 +29,9 @@ def item_optimum(data, items, classes, equations):
     def required(values):
         shares, p = unpacked(values)
         sums = np.concatenate([own.sum(axis=1) for own in p.values()])
-        return np.hstack([shares.sum() - 1, sums - 1, *equations(shares, p)])
+        # Older SLSQP stalls if an equation holds a value exactly on its bound.
+        stated = np.hstack(equations(shares, p)) - 1e-9
+        return np.hstack([shares.sum() - 1, sums - 1, stated])
 
     rng, size = np.random.default_rng(0), classes * (1 + sum(sizes))
     settings = {"bounds": [(0, 1)] * size, "constraints": {"type": "eq", "fun": required}}
