@@ -21,6 +21,7 @@ from lcapy.engine.race import (
 from lcapy.engine.starts import Pilot
 
 _PATIENCE = 1.5  # variations that may fail in a row, for each random start
+_THOROUGH = 100  # with this many starts, small classes are looked for even if the starts agree
 _LARGE_PILOT = 5_000
 
 
@@ -53,11 +54,11 @@ def local_search(
         # When the best leads nowhere, a runner-up may be one change away from something better.
         origins = [best, rest[rng.integers(min(len(rest), 4))]] if failures and rest else [best]
         tried = [pilot.variations(rng, o.theta, count // len(origins), ordered) for o in origins]
-        if not agreed and prospecting.applies(problem):
+        if agreed:
+            tried = [warmed(problem, np.vstack([best.theta, *tried]), tick)[0]]
+        if (not agreed or starts >= _THOROUGH) and prospecting.applies(problem):
             tried.append(prospecting.prospect(pilot, rng, best.theta, 12 * count, count // 4))
         theta = np.vstack([best.theta, *tried])  # those that return to the best merge with it
-        if agreed:
-            theta = np.vstack([best.theta, warmed(problem, theta, tick)[0]])
         more = race_starts(problem, workspace, theta, 0, tick, best.llf, 40 if agreed else 300)
         found = joined(found, more)
         if found.maxima[0].llf > best.llf + (0.05 + 2 * noise if agreed else noise):
