@@ -109,13 +109,19 @@ def of_fit(fit: Fit, steps: Steps, method: Method, moved: Shift | None) -> list[
     return list(dict.fromkeys(found))
 
 
-def _missing(fit: Fit) -> Iterator[Diagnostic]:
+def missing_counts(fit: Fit) -> dict[str, float]:
+    """How many cases lack each outcome that any lack."""
     sample = fit.design.sample
     counts = {
         name: sample.counts[~sample.records.observed(name)].sum()
         for name in fit.spec.schema.responses
     }
-    if lacking := [f"{count:,.10g} lack {name!r}" for name, count in counts.items() if count]:
+    return {name: count for name, count in counts.items() if count}
+
+
+def _missing(fit: Fit) -> Iterator[Diagnostic]:
+    sample = fit.design.sample
+    if lacking := [f"{count:,.10g} lack {name!r}" for name, count in missing_counts(fit).items()]:
         message = (
             f"Of {sample.counts.sum():,.10g} cases, {listing(lacking, 20)} or what it needs. Each "
             "outcome uses the cases that have it."

@@ -11,7 +11,7 @@ import pandas as pd
 from lcapy.errors import Diagnostic
 from lcapy.report.table import Table
 from lcapy.results import labels
-from lcapy.stepwise import contrasts
+from lcapy.stepwise import contrasts, findings
 from lcapy.stepwise.estimation import Analysis
 from lcapy.stepwise.findings import Shift
 from lcapy.stepwise.options import NAIVE, Inference, Method
@@ -63,7 +63,7 @@ def present(analysis: Analysis, inference: Inference) -> Stepwise:
     return Stepwise(
         parts[0].frame,
         f"{_subject(analysis)}\nMethod: {described}",
-        facts=labels.sample_facts(fit),
+        facts=[*labels.sample_facts(fit), *_outcome_counts(analysis)],
         notes=[*_notes(analysis, inference), *map(str, analysis.findings)],
         level=level,
         parts=parts,
@@ -77,6 +77,12 @@ def present(analysis: Analysis, inference: Inference) -> Stepwise:
         shift=shift,
         _structural=fit,
     )
+
+
+def _outcome_counts(analysis: Analysis) -> list[tuple[str, str]]:
+    fit = analysis.fit
+    cases, lacking = fit.design.sample.counts.sum(), findings.missing_counts(fit)
+    return [(f"With {name}", f"{cases - count:,.10g}") for name, count in lacking.items()]
 
 
 def _has(analysis: Analysis, code: str) -> bool:

@@ -127,3 +127,10 @@ def test_first_steps_that_cannot_serve(fit, risk):
     with pytest.raises(lc.LcapyError, match=r"direct effects.*two-step"):
         direct.covariates("age", "bch")
     np.testing.assert_allclose(direct.covariates("age").params, direct.params.iloc[:2], rtol=1e-5)
+
+
+def test_the_header_counts_the_cases_that_have_the_outcome():
+    data = lc.datasets.load("risk")
+    data["wellbeing"] = data["wellbeing"].mask(data.index < 400)
+    result = lc.fit("smoke..steal ~ 1 | C(3)", data).distal("wellbeing + dropout ~ 1")
+    assert dict(result.facts) == {"Number of obs": "1,500", "With wellbeing": "1,100"}
