@@ -72,7 +72,9 @@ def measure(rows: int, items: int, predictors: int, rare: bool) -> str:
 def start_up() -> str:
     first_fit = 'import lcapy as lc; lc.fit("A..D ~ 1 | C(2)", lc.datasets.load("values")).bse'
     seconds: dict[str, list[float]] = {first_fit: [], "import pandas, formulaic": []}
-    cached = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    cached = {
+        name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"
+    }
     for _ in range(9):
         for code, times in seconds.items():
             start = perf_counter()

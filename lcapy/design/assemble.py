@@ -33,7 +33,6 @@ from lcapy.engine.problem import Problem
 from lcapy.engine.space.space import Space
 from lcapy.families.base import LOG_ZERO
 
-
 # Up to here, the products of a Gaussian regression's columns are cheaper than its residuals.
 _FEW_TERMS = 14
 
@@ -240,7 +239,9 @@ class _Assembly:
             shift, scale, _ = own.family.units
             standardized = (own.response(records)[None] - shift) / scale
             sizes = np.array([scale]), np.array([table.floor])
-            block: Block = CompleteNormal(standardized, table.designs, [0], np.zeros((2, 0), int), *sizes)
+            block: Block = CompleteNormal(
+                standardized, table.designs, [0], np.zeros((2, 0), int), *sizes
+            )
         else:
             block = _tabulated(table, records.rows)
         self.add(block, own, own.positions, owner)
