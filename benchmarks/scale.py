@@ -81,7 +81,7 @@ def start_up() -> str:
             subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT, env=cached)
             times.append(perf_counter() - start)
     ours, floor = map(statistics.median, seconds.values())
-    return f"Import and first fit: {ours:.2f} s, {ours / floor:.2f} times importing pandas and formulaic."
+    return f"Import and first fit: {ours:.2f} s. Importing pandas and formulaic: {floor:.2f} s."
 
 
 def main() -> None:
