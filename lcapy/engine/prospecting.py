@@ -9,14 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import special
 
 from lcapy.arrays import Array
-from lcapy.engine.blocks.base import Sums
-from lcapy.engine.blocks.known import Known
+from lcapy.engine.blocks.base import Rows, Sums
 from lcapy.engine.blocks.probabilities import Probabilities
 from lcapy.engine.climb import Climb, State
 from lcapy.engine.expectation import Expectation, Workspace, log_joint
@@ -29,17 +29,23 @@ _ONLY = np.zeros(1, int)
 
 
 class _Share(Probabilities):
-    """The new class's share and the others', which enter its log density as log odds."""
+    """The new class's share and the others': its log odds, less the others' log density."""
 
-    def __init__(self, units: int, total: float) -> None:
-        super().__init__(np.zeros((1, units), np.int8), np.ones(1, int))
-        self.size, self.total = 2, total
+    def __init__(self, others: Array, total: float) -> None:
+        self.others, self.total, self.size = others, total, 2
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)(self.others[rows], self.total)
+
+    def statistics(self) -> Array:
+        return self.others[None]
 
     def coefficients(self, theta: Array, dtype: DTypeLike) -> Array:
-        return np.log(theta[..., :1] / theta[..., 1:])
+        odds = np.log(theta[..., :1] / theta[..., 1:])
+        return np.concatenate([odds, -np.ones_like(odds)], axis=-1)
 
     def counts(self, sums: Sums) -> Array:
-        return np.concatenate([sums["totals"], self.total - sums["totals"]], axis=-1)
+        return np.stack([sums["count"], self.total - sums["count"]], axis=-1)
 
 
 class _Rivalry(Workspace):
@@ -47,12 +53,12 @@ class _Rivalry(Workspace):
 
     def _posteriors(self, logs: list[Array], weights: Array) -> tuple[Array, list[Array]]:
         (log,) = logs
-        odds = np.exp(np.clip(log, -40, 40))
+        odds = np.maximum(log, -40)
+        np.exp(np.minimum(odds, 40, out=odds), out=odds)
         total = odds + 1
-        llf = np.maximum(np.log(total), log)
-        odds *= weights
         odds /= total
-        return llf[0], [odds]
+        odds *= weights
+        return np.maximum(np.log(total, out=total), log, out=total)[0], [odds]
 
     def expect(
         self,
@@ -102,11 +108,7 @@ def prospect(pilot: Pilot, rng: np.random.Generator, theta: Array, seeds: int, k
 def _one_class(pilot: Pilot, others: Array) -> Problem:
     """The problem of one free class beside a fixed log density. Its share comes first."""
     model, simplex = pilot.model, pilot.problem.space.simplex
-    share = _Share(model.units, float(model.weights.sum()))
-    terms = [
-        Term(share, np.array([[0, 1]]), (0,), _ONLY),
-        Term(Known(-others[None]), np.zeros((1, 0), int), (0,), _ONLY),
-    ]
+    terms = [Term(_Share(others, float(model.weights.sum())), np.array([[0, 1]]), (0,), _ONLY)]
     initial, sets = [np.full(2, 0.5)], [np.zeros(2, int)]
     for term in model.terms:
         own, start = term.positions[0], sum(map(len, initial))

@@ -256,7 +256,7 @@ class Pilot:
         surprise = np.argsort(np.argsort(-density)) / len(density)
         odds = self.share * (0.1 + surprise**4)
         centres = features.T[rng.choice(len(odds), count, p=odds / odds.sum())]
-        near = (centres * emphasis) @ features - 0.5 * emphasis @ features**2
+        near = np.hstack([centres * emphasis, -0.5 * emphasis]) @ np.vstack([features, features**2])
         near = _standardized(near, self.share.astype(np.float32))
         fractions = np.exp(rng.uniform(np.log(least), np.log(most), count))
         ranks = np.minimum(np.maximum(len(odds) * fractions, 2), len(odds)).astype(int)
@@ -265,8 +265,11 @@ class Pilot:
 
 
 def _standardized(values: Array, weights: Array) -> Array:
-    values = values - (values * weights).sum(axis=1, keepdims=True)
-    return values / (np.sqrt((values * values * weights).sum(axis=1, keepdims=True)) + 1e-12)
+    """Each row of `values` with mean 0 and variance 1, overwriting it."""
+    weights = np.broadcast_to(weights, values.shape)
+    values -= np.einsum("sn,sn->s", values, weights)[:, None]
+    values /= np.sqrt(np.einsum("sn,sn,sn->s", values, values, weights))[:, None] + 1e-12
+    return values
 
 
 def _logistic(values: Array) -> Array:
