@@ -94,6 +94,7 @@ class Workspace:
             for term in model.terms
         )
         self.elements = load * max(factor.states for factor in self.factors)  # a unit and a start
+        self._pieces = max(term.block.pieces for term in model.terms)
         self._unit_bytes = 0.0
         self._chunks: dict[tuple[int, int], _Chunk] = {}
         self._slices: list[slice] = []
@@ -103,13 +104,14 @@ class Workspace:
         return float(np.finfo(self.dtype).eps + 1e-14) * (abs(llf) + 3 * self.total_weight)
 
     def slices(self, starts: int) -> list[slice]:
-        most = int(CHUNK_ELEMENTS * 4 / self.dtype.itemsize / (self.elements * starts))
+        elements = self.elements * starts / self._pieces  # in each array, for a unit
+        most = int(CHUNK_ELEMENTS * 4 / self.dtype.itemsize / elements)
         if self.model.units > 2_000:
             if not self._unit_bytes:
                 probe = _Chunk(self.model.take(slice(0, 200)), self.factors, self.dtype)
                 self._unit_bytes = probe.nbytes / 200
             most = min(most, int(_CHUNK_BYTES / self._unit_bytes))
-        work = self.model.units * (self.elements * starts + self._unit_bytes / 16)
+        work = self.model.units * (elements + self._unit_bytes / 16)
         most = max(min(most, -(-self.model.units // 2)) if work > _WORTH_TWO_THREADS else most, 64)
         # Building chunks costs about a pass, so keep them while their size is tolerable.
         held = self._slices[0].stop if self._slices else 0

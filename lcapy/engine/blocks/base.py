@@ -36,6 +36,7 @@ class Block(ABC):
     size: int
     width: int = 1
     load: int = 1  # array elements for each state, start and row, which sets the size of chunks
+    pieces: int = 1  # how many smaller arrays it cuts a chunk into
 
     @abstractmethod
     def take(self, rows: Rows) -> Self:

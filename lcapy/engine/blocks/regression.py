@@ -57,6 +57,7 @@ class Regression(GeneralBlock):
         self.n_coefficients = edges[-1]
         self.size = edges[-1] + len(family.auxiliary)
         self.load = 1 + len(design_of) // 2
+        self.pieces = len(family.groups(prepared[:, :: 1 + prepared.shape[1] // 500])) or 1
         # The parameters behind each predictor that the family is given.
         self.slots = [slice(start, stop) for start, stop in itertools.pairwise(edges)]
         selectors = family.selectors(prepared[:, :1])
