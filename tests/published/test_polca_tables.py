@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import lcapy as lc
+from tests.plain_em import converged
 from tests.printed import assert_printed
 
 INTERIOR = ["cheat3-1", "cheat3-2", "values-2", "cheating-2", "cheating-2-gpa"]
@@ -50,11 +51,11 @@ def test_estimates_and_outer_product_errors(polca, name):
             assert counts.value_counts().sort_index().tolist() == case["modal_counts"]
     interior = "boundary" not in [finding.code for finding in fit.diagnostics]
     assert interior or name not in INTERIOR
-    # poLCA stopped 3e-5 short along a flat direction of this one likelihood.
-    tolerance = 5e-5 if name == "carcinoma-4" else 2e-5
+    if name == "carcinoma-4":  # poLCA stopped 3e-5 short along a flat direction
+        case = case | converged(case, polca.data(name))
     for item, expected in case["probs"].items():
         own = means.xs(item, level="response")
-        np.testing.assert_allclose(own["estimate"], np.ravel(expected), atol=tolerance)
+        np.testing.assert_allclose(own["estimate"], np.ravel(expected), atol=2e-5)
         if interior:
             errors = np.ravel(case["probs_se_opg"][item])
             np.testing.assert_allclose(own["std_err"], errors, rtol=2e-4)
