@@ -8,26 +8,30 @@ is halved if it does so too, as a Newton M-step can.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from enum import IntEnum
+from dataclasses import dataclass
 
 import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.engine.blocks.base import Sums
 from lcapy.engine.collapse import collapsed
-from lcapy.engine.expectation import Workspace
+from lcapy.engine.expectation import Expectation, Workspace
 from lcapy.engine.problem import Problem
 from lcapy.engine.space.base import Step
 
 _RELAXATION = 1.3  # momentum is unstable past 4/3
 _WINDOW = 4  # steps over which progress is judged
 _HOPE = 12  # a start may yet gain this many times its last window's gain
+_STREAKS = np.arange(1_000)[:, None]
+# By the number of steps since momentum was last reset.
+_STRIDE, _MOMENTUM = np.where(_STREAKS > 0, _RELAXATION, 1.0), _STREAKS / (_STREAKS + 2)
 _CHEAP = 60_000  # elements in a pass that costs little more than its overhead
 _SINGLE_PRECISION_VARIANCE = 1e-3
 
 
-class State(IntEnum):
+class State:
+    """What became of a start. NumPy compares plain integers faster than an enumeration's."""
+
     RUNNING = 0
     CONVERGED = 1
     MERGED = 2  # into a start that is climbing the same maximum
@@ -49,8 +53,8 @@ class _Runners:
     history: Array  # recent log likelihoods, (starts, window + 1)
 
     def keep(self, kept: Array) -> None:
-        for field in fields(self):
-            setattr(self, field.name, getattr(self, field.name)[kept])
+        rows = kept.nonzero()[0]
+        vars(self).update({name: own.take(rows, axis=0) for name, own in vars(self).items()})
 
 
 class Climb:
@@ -76,6 +80,7 @@ class Climb:
         self.problem, self.workspace, self.weights = problem, workspace, weights
         count = len(theta)
         self.pools = np.zeros(count, int) if pools is None else pools
+        self._samples = self.pools.max(initial=0) + 1
         self.total = workspace.total_weight if weights is None else float(weights.sum(axis=1).max())
         self.theta, self.llf = theta.copy(), np.full(count, -np.inf)
         self.state, self.hits = np.full(count, State.RUNNING), np.ones(count, int)
@@ -83,12 +88,13 @@ class Climb:
         terms = problem.model.terms
         self._has_variances = any(t.block.spread(t.parameters(theta[:1])) for t in terms)
         # Two maxima differ somewhere by about what one case changes the root of a probability.
-        self.alike = float(np.clip(0.9 / np.sqrt(self.total), 0.01, 0.05))
+        self.alike = min(max(0.9 / self.total**0.5, 0.01), 0.05)
         # From much nearer to zero, a probability takes too long to recover for the race to wait.
-        self.floor = float(np.clip(0.01 / self.total, 1e-7, 1e-4))
+        self.floor = min(max(0.01 / self.total, 1e-7), 1e-4)
         self.noise = 0.0  # how much of a difference in log likelihood rounding can explain
         self._hope = np.full(count, -np.inf)  # the reach of each start when the race dropped it
         self._sizes = np.zeros((count, sum(factor.states for factor in workspace.factors)))
+        self._comparable = np.where(problem.space.roots, 1, 1 / 3)  # a logit moves that much more
         self._launch(np.arange(count))
 
     def _launch(self, starts: Array) -> None:
@@ -97,7 +103,7 @@ class Climb:
         history = np.full((count, _WINDOW + 1), -np.inf)
         straight = self.problem.space.straighten(theta)
         self._runners = _Runners(
-            starts, theta, theta, straight, np.zeros(count), np.zeros(count), history
+            starts, theta, theta, straight, np.zeros(count, int), np.zeros(count, int), history
         )
         self.state[starts], self.llf[starts] = State.RUNNING, -np.inf
 
@@ -122,10 +128,11 @@ class Climb:
             if not self.running:
                 break
             self._step()
-            if race and self.steps % (2 if self._is_dear() else 4) == 1:
+            dear, even = self._is_dear(), self.steps % 2 == 0
+            if race and self.steps % (2 if dear else 4) == 1:
                 self._merge()
-            if self.steps > _WINDOW and self.running:
-                self._retire(tolerance, to_beat if race and self.steps % 2 == 0 else None)
+            if self.steps > _WINDOW and self.running and (dear or even):
+                self._retire(tolerance, to_beat if race and even else None)
             if race and to_beat is not None and not self.running:
                 self._recall(to_beat)
             if tick:
@@ -145,7 +152,7 @@ class Climb:
 
     def _leaders(self, to_beat: float) -> Array:
         """For each start, the best log likelihood in its sample that has not collapsed."""
-        leaders, alive = np.full(self.pools.max() + 1, to_beat), self.state <= State.CONVERGED
+        leaders, alive = np.full(self._samples, to_beat), self.state <= State.CONVERGED
         np.maximum.at(leaders, self.pools[alive], self.llf[alive])
         return leaders[self.pools]
 
@@ -160,39 +167,48 @@ class Climb:
         run, space = self._runners, self.problem.space
         weights = None if self.weights is None else self.weights[self.pools[run.index]]
         found = self.workspace.expect(run.point, weights)
-        single = self.workspace.dtype == np.float32
-        stepped = space.maximize(run.point, found.sums, Step(self.floor if single else 1e-13))
-        fall = self.llf[run.index] - found.llf
-        better = (fall <= self.noise) & np.isfinite(stepped.sum(axis=1))
-        better &= np.isfinite(found.llf)
-        improved = run.index[better]
-        self.theta[improved], self.llf[improved] = run.point[better], found.llf[better]
-        if len(improved):
-            self.noise = self.workspace.noise(found.llf[better].max())
-        self._sizes[improved] = np.concatenate(found.sizes).T[better]
-        # A setback is no evidence of convergence, unless rounding could have caused it.
-        counted = better | (fall < 2 * self.noise)
-        run.history[counted, :-1] = run.history[counted, 1:]
-        run.history[better, -1] = found.llf[better]
-        run.setbacks = np.where(better, 0, run.setbacks + 1)
+        floor = self.floor if self.workspace.single else 1e-13
+        stepped = space.maximize(run.point, found.sums, Step(floor))
+        better, smooth = self._record(found, np.isfinite(found.llf + np.add.reduce(stepped, 1)))
         here = space.straighten(run.point)
         change = space.straighten(stepped) - here
-        iterate = here + np.where(run.streak > 0, _RELAXATION, 1.0)[:, None] * change
+        iterate = here + _STRIDE.take(run.streak, axis=0, mode="clip") * change
         velocity = iterate - run.previous
-        streak = np.where(np.einsum("sp,sp->s", change, velocity) > 0, run.streak + 1, 0)
-        point = space.restore(iterate + (streak / (streak + 2))[:, None] * velocity)
-        if not better.all():
-            worse = ~better
-            halved = (self.theta[run.index] + run.point) / 2
-            was_plain = (run.point == run.plain).all(axis=1, keepdims=True)
-            point[worse] = stepped[worse] = np.where(was_plain, halved, run.plain)[worse]
+        streak = (run.streak + 1) * (np.add.reduce(change * velocity, 1) > 0)
+        point = space.restore(iterate + _MOMENTUM.take(streak, axis=0, mode="clip") * velocity)
+        if not smooth:
+            worse = (~better).nonzero()[0]
+            tried, plain = run.point[worse], run.plain[worse]
+            halved = (self.theta[run.index[worse]] + tried) / 2
+            was_plain = (tried == plain).all(axis=1, keepdims=True)
+            point[worse] = stepped[worse] = np.where(was_plain, halved, plain)
             iterate[worse], streak[worse] = space.straighten(point[worse]), 0
         run.point, run.plain, run.previous, run.streak = point, stepped, iterate, streak
         self.steps += 1
-        if self.steps == 1:
+        if self.steps == 1 and not smooth:
             self._stop(np.where(better, State.RUNNING, State.FAILED))
-        elif self._has_variances:
+        elif self.steps > 1 and self._has_variances:
             self._check_variances(stepped, found.sums, better)
+
+    def _record(self, found: Expectation, finite: Array) -> tuple[Array, bool]:
+        """Keep the points that are no worse; say which those are, and whether all are."""
+        run = self._runners
+        fall = self.llf[run.index] - found.llf
+        better = (fall <= self.noise) & finite
+        smooth = np.count_nonzero(better) == len(better)
+        rose = slice(None) if smooth else better
+        improved, llf = run.index[rose], found.llf[rose]
+        self.theta[improved], self.llf[improved] = run.point[rose], llf
+        self._sizes[improved] = found.sizes[rose]
+        if len(llf):
+            self.noise = self.workspace.noise(llf.item(llf.argmax()))
+        # A setback is no evidence of convergence, unless rounding could have caused it.
+        counted = rose if smooth else better | (fall < 2 * self.noise)
+        run.history[counted, :-1] = run.history[counted, 1:]
+        run.history[rose, -1] = llf
+        run.setbacks += 1
+        run.setbacks[rose] = 0
+        return better, smooth
 
     def _check_variances(self, stepped: Array, sums: list[Sums], better: Array) -> None:
         run = self._runners
@@ -200,8 +216,7 @@ class Climb:
         gone &= better
         if gone.any():
             self._stop(np.where(gone, State.COLLAPSED, State.RUNNING))
-        single = self.workspace.dtype == np.float32
-        if single and (smallest[better & ~gone] < _SINGLE_PRECISION_VARIANCE).any():
+        if self.workspace.single and (smallest[better & ~gone] < _SINGLE_PRECISION_VARIANCE).any():
             self.workspace = Workspace(self.workspace.model)
             self.llf[run.index] -= 1e-3 * self.total  # those were rounded more coarsely
 
@@ -214,34 +229,38 @@ class Climb:
 
     def _retire(self, tolerance: float, to_beat: float | None) -> None:
         run = self._runners
-        gains = run.history[:, -1:] - run.history[:, [0, -3]]
-        limit = tolerance + self.noise / 8
-        # Convergence that is fast and steady shows before the whole window has passed.
-        sudden = (
-            (gains[:, 1] < limit / 4) & (gains[:, 1] < gains[:, 0] / 50) & np.isfinite(gains[:, 0])
-        )
-        done = (gains[:, 0] < limit) | sudden | (run.setbacks > 30)
-        states = np.where(done & (tolerance > 0), State.CONVERGED, State.RUNNING)
+        gain, late = (run.history[:, -1] - run.history[:, at] for at in (0, -3))
+        limit = tolerance + self.noise / 8 if tolerance else -np.inf
+        done = gain < limit
+        if np.count_nonzero(slow := late < limit / 4):
+            # Convergence that is fast and steady shows before the whole window has passed.
+            done |= slow & (late < gain / 50) & np.isfinite(gain)
+        if self.steps > 30 and tolerance:
+            done |= run.setbacks > 30
+        states = done * State.CONVERGED
         # Cheap starts get longer, since the lower maxima that they reach are worth listing.
         patience = 2 * _WINDOW if self._is_dear() or to_beat != -np.inf else 40
         if to_beat is not None and self.steps >= patience:
-            reach = self.reach()[run.index] + 0.5 + self.noise
-            hopeless = (reach < self._leaders(to_beat)[run.index]) & (states == State.RUNNING)
-            self._hope[run.index[hopeless]] = reach[hopeless]
-            states = np.where(hopeless, State.DROPPED, states)
-        if states.any():
+            reach = self.llf[run.index] + _HOPE * gain + (0.5 + self.noise)
+            hopeless = (reach < self._leaders(to_beat)[run.index]) & ~done
+            self._hope[run.index], states[hopeless] = reach, State.DROPPED
+        if np.count_nonzero(states):
+            settled = done & (run.setbacks == 0)
+            self.theta[run.index[settled]] = run.plain[settled]  # one more step, already paid for
             self._stop(states)
 
     def _merge(self) -> None:
         """Stop each start whose classes are those of the next better one, and count its hits."""
-        alive = np.flatnonzero(self.state <= State.CONVERGED)
+        alive = (self.state <= State.CONVERGED).nonzero()[0]
         alive = alive[np.lexsort((-self.llf[alive], self.pools[alive]))]
-        near = (np.diff(self.llf[alive]) > -1 - self.noise) & (np.diff(self.pools[alive]) == 0)
-        if not near.any():
+        llf, pools = self.llf[alive], self.pools[alive]
+        same = (llf[:-1] - llf[1:] < 1 + self.noise) & (pools[:-1] == pools[1:])
+        if np.count_nonzero(same):
+            signatures = self._signatures(alive)
+            same &= np.maximum.reduce(np.abs(signatures[1:] - signatures[:-1]), 1) < self.alike
+        if not np.count_nonzero(same):
             return
-        distance = np.abs(np.diff(self._signatures(alive), axis=0)).max(axis=1)
-        same = near & (distance < self.alike)
-        leaders = np.flatnonzero(np.concatenate([[True], ~same]))
+        leaders = np.concatenate([[True], ~same]).nonzero()[0]
         hits = np.add.reduceat(self.hits[alive], leaders)
         self.hits[alive], self.state[alive[1:][same]] = 0, State.MERGED
         self.hits[alive[leaders]] = hits
@@ -249,11 +268,10 @@ class Climb:
 
     def _signatures(self, starts: Array) -> Array:
         """Class sizes and parameters, each sorted across classes so that their order is lost."""
-        straight = self.problem.space.straighten(self.theta[starts])
-        straight[:, ~self.problem.space.roots] /= 3  # a logit moves about that much more
+        straight = self.problem.space.straighten(self.theta[starts]) * self._comparable
         parts = [np.sort(np.sqrt(np.abs(self._sizes[starts]) / self.total), axis=1)]
         for term in self.problem.model.terms:
-            if term.block.width == 1:
+            if term.block.width == 1 and term.block.size:
                 by_class = np.sort(straight.take(term.positions.T, axis=1), axis=-1)
                 parts.append(by_class.reshape(len(starts), term.positions.size))
         return np.concatenate(parts, axis=1)

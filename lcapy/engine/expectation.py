@@ -5,7 +5,6 @@ Arrays are laid out class x start x unit, in chunks of units that stay in cache.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +14,8 @@ from numpy.typing import DTypeLike
 from lcapy.arrays import Array
 from lcapy.engine import threads
 from lcapy.engine.blocks.base import GeneralBlock, LinearBlock, Summarize, Sums, product
+from lcapy.engine.blocks.probabilities import Probabilities
+from lcapy.engine.layout import Factor
 from lcapy.engine.model import Model
 
 CHUNK_ELEMENTS = 400_000
@@ -26,46 +27,21 @@ _CACHE_BYTES = 400 << 20
 class Expectation(NamedTuple):
     llf: Array  # (S,)
     sums: list[Sums]  # one for each term
-    sizes: list[Array]  # expected count of each factor's states, (states, S)
-
-
-class _Factor:
-    """The terms that depend on the same latent variables, whose log densities add."""
-
-    def __init__(self, model: Model, scope: tuple[int, ...]) -> None:
-        self.scope, self.shape = scope, model.scope_shape(scope)
-        self.states = math.prod(self.shape)
-        members = [at for at, term in enumerate(model.terms) if term.scope == scope]
-        self.general = [at for at in members if isinstance(model.terms[at].block, GeneralBlock)]
-        self.index: dict[int, Any] = {}
-        for at in members:
-            states = model.terms[at].states
-            in_order = len(states) == self.states and (np.diff(states) > 0).all()
-            self.index[at] = slice(None) if in_order else states
-        # Rows of the stacked statistics: ones, then each linear term's count of rows and its own.
-        self.linear: dict[int, tuple[int, slice]] = {}
-        self.height = 1
-        for at in members:
-            term = model.terms[at]
-            if isinstance(term.block, LinearBlock):
-                start = self.height + (term.owner is not None)
-                own = slice(start, start + len(term.block.take(slice(0, 0)).statistics()))
-                self.linear[at] = 0 if term.owner is None else self.height, own
-                self.height = own.stop
+    sizes: Array  # expected counts of the states of every factor in turn, (S, states)
 
 
 class _Chunk:
     """Some units, with their statistics and kernels in one precision."""
 
-    def __init__(self, model: Model, factors: Sequence[_Factor], dtype: DTypeLike) -> None:
-        self.model = model
+    def __init__(self, model: Model, factors: Sequence[Factor], dtype: DTypeLike) -> None:
+        self.model, self.weights = model, model.weights.astype(dtype)
         self.statistics = []
         for factor in factors:
             stacked = np.empty((factor.height, model.units), dtype)
             stacked[0] = 1
-            for at, (count, own) in factor.linear.items():
+            for at, (count, own) in factor.rows.items():
                 term = model.terms[at]
-                assert isinstance(term.block, LinearBlock)
+                assert isinstance(term.block, LinearBlock | Probabilities)
                 stacked[own] = term.to_units(term.block.statistics(), model.units)
                 if term.owner is not None:
                     stacked[count] = np.bincount(term.owner, minlength=model.units)
@@ -85,10 +61,11 @@ class Workspace:
     def __init__(self, model: Model, dtype: DTypeLike = np.float64) -> None:
         self.model = model
         self.dtype: np.dtype[Any] = np.dtype(dtype)
-        scopes = sorted({t.scope for t in model.terms}, key=lambda s: (s[-1], -len(s), s))
-        self.factors = [_Factor(model, scope) for scope in scopes]
+        self.layout, self.factors = model.layout, model.layout.factors
         self.total_weight = float(model.weights.sum())
-        self._lowest = -40.0 if self.dtype == np.float32 else -300.0
+        self.single = self.dtype == np.float32
+        self._lowest: Any = self.dtype.type(-40 if self.single else -300)
+        self._rounding = 2.0 ** (-23 if self.single else -52) + 1e-14
         load = max(
             term.block.load * (1 if term.owner is None else max(len(term.owner) / model.units, 1))
             for term in model.terms
@@ -101,7 +78,7 @@ class Workspace:
 
     def noise(self, llf: float) -> float:
         """How much of a difference near this log likelihood rounding can explain."""
-        return float(np.finfo(self.dtype).eps + 1e-14) * (abs(llf) + 3 * self.total_weight)
+        return self._rounding * (abs(llf) + 3 * self.total_weight)
 
     def slices(self, starts: int) -> list[slice]:
         elements = self.elements * starts / self._pieces  # in each array, for a unit
@@ -127,20 +104,6 @@ class Workspace:
                 self._chunks[units.start, units.stop] = chunk
         return chunk
 
-    def _coefficients(self, theta: Array) -> dict[Any, Any]:
-        """Each general term's coefficients by its index, and each factor's stacked ones."""
-        found: dict[Any, Any] = {
-            at: term.block.coefficients(term.parameters(theta), self.dtype)
-            for at, term in enumerate(self.model.terms)
-        }
-        for factor in self.factors:
-            stacked = np.zeros((factor.states, len(theta), factor.height), self.dtype)
-            for at, (count, own) in factor.linear.items():
-                stacked[factor.index[at], :, count] += found[at][..., 0]
-                stacked[factor.index[at], :, own] = found[at][..., 1:]
-            found[factor] = stacked
-        return found
-
     def _logs(
         self, chunk: _Chunk, coefficients: dict[Any, Any]
     ) -> tuple[list[Array], dict[int, Summarize]]:
@@ -152,7 +115,7 @@ class Workspace:
             for at in factor.general:
                 values, summarizers[at] = chunk.kernels[at].evaluate(coefficients[at])
                 values = chunk.model.terms[at].to_units(values, chunk.model.units)
-                if log is None and isinstance(factor.index[at], slice):
+                if log is None and at in factor.complete:
                     log = np.add(values, stacked, out=values)
                     continue
                 log = stacked * statistics if log is None else log
@@ -165,19 +128,19 @@ class Workspace:
 
         Latent variables are summed out one at a time, so a chain costs its length, not its cells.
         """
-        llf: Any = 0
-        for factor, log in zip(self.factors, logs, strict=True):
-            top = log.max(axis=0)
-            llf = llf + top
+        tops = [np.maximum.reduce(log) for log in logs]
+        for factor, log, top in zip(self.factors, logs, tops, strict=True):
             log -= top
-            np.maximum(log, self._lowest, out=log)  # subnormal numbers are very slow
+            log.clip(self._lowest, -self._lowest, out=log)  # subnormal numbers are very slow
             np.exp(log, out=log)
             if factor.general:  # an impossible row's derivatives may be huge, so give it no weight
-                log -= np.exp(self.dtype.type(self._lowest))
+                log -= np.exp(self._lowest)
+        llf = sum(tops[1:], tops[0])
         if len(logs) == 1:
-            density = logs[0].sum(axis=0)
+            density = np.add.reduce(logs[0])
             logs[0] *= weights / density
-            return llf + np.log(density), logs
+            llf += np.log(density, out=density)
+            return llf, logs
         rest, axes = logs[0].shape[1:], range(len(self.model.shape))
         values = [log.reshape(*f.shape, *rest) for f, log in zip(self.factors, logs, strict=True)]
         forward, joints = np.ones(1, self.dtype), []
@@ -207,19 +170,20 @@ class Workspace:
         `weights` (S, units) gives each start its own, as a bootstrap does. `assigned` gives each
         latent variable class weights (classes, S, units) to use in place of its posterior.
         """
-        coefficients = self._coefficients(theta)
+        coefficients = self.layout.coefficients(self.model, theta, self.dtype)
         if assigned is None and self.model.assigned is not None:
             assigned = [self.model.assigned[:, None]]
 
         def work(units: slice) -> threads.Totals:
             chunk = self._chunk(units)
             weight = chunk.model.weights if weights is None else weights[:, units]
+            rounded = chunk.weights if weights is None else weight.astype(self.dtype)
             logs, summarizers = self._logs(chunk, coefficients)
             if assigned is None:
-                llf, posteriors = self._posteriors(logs, weight.astype(self.dtype))
+                llf, posteriors = self._posteriors(logs, rounded)
             else:
                 given = [classes[..., units] for classes in assigned]
-                llf, posteriors = self._fixed(logs, weight.astype(self.dtype), given)
+                llf, posteriors = self._fixed(logs, rounded, given)
             llf = llf.astype(float)
             found: threads.Totals = {"llf": llf @ weight if weight.ndim == 1 else _dot(llf, weight)}
             if not summarize:
@@ -233,7 +197,10 @@ class Workspace:
                     found.update({(at, key): sums for key, sums in summarizers[at](own).items()})
             return found
 
-        return self._collect(threads.total(work, self.slices(len(theta))))
+        totals = threads.total(work, self.slices(len(theta)))
+        if not summarize:
+            return Expectation(totals["llf"], [], np.zeros((len(theta), 0)))
+        return Expectation(totals["llf"], *self.layout.sums(totals))
 
     def _fixed(
         self, logs: list[Array], weights: Array, assigned: list[Array]
@@ -250,23 +217,9 @@ class Workspace:
             posteriors.append(joint * weights)
         return llf, posteriors
 
-    def _collect(self, found: threads.Totals) -> Expectation:
-        sums: list[Sums] = [{} for _ in self.model.terms]
-        sizes = []
-        for key, value in found.items():
-            if isinstance(key, tuple):
-                sums[key[0]][key[1]] = value
-            elif isinstance(key, _Factor):
-                sizes.append(value[..., 0])
-                for at, (count, own) in key.linear.items():
-                    mine = value[key.index[at]]
-                    totals = np.concatenate([mine[..., count, None], mine[..., own]], axis=-1)
-                    sums[at] = {"count": totals[..., 0], "totals": totals}
-        return Expectation(found["llf"], sums, sizes)
-
     def joint(self, theta: Array) -> Callable[[slice], tuple[Model, Array]]:
         """A function from a run of units to their model and log joint densities (cells, n)."""
-        coefficients = self._coefficients(theta[None])
+        coefficients = self.layout.coefficients(self.model, theta[None], self.dtype)
 
         def densities(units: slice) -> tuple[Model, Array]:
             chunk = _Chunk(self.model.take(units), self.factors, self.dtype)
@@ -291,7 +244,7 @@ def normalize(joint: Array) -> tuple[Array, Array]:
     """Log likelihoods (n,) and posteriors (cells, n) from log joint densities."""
     top = joint.max(axis=0)
     shifted = joint - top
-    posterior = np.exp(np.maximum(shifted, -300.0))
+    posterior = np.exp(shifted.clip(-300.0, 0.0))
     posterior[shifted < -300] = 0
     density = posterior.sum(axis=0)
     posterior /= density

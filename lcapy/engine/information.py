@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from lcapy.arrays import Array
-from lcapy.engine import threads
-from lcapy.engine.blocks.base import Rows
+from lcapy.engine import matrices, threads
 from lcapy.engine.expectation import Workspace, normalize
+from lcapy.engine.matrices import Matrix
+from lcapy.engine.missing_information import TABLE_ROWS, MissingInformation
 from lcapy.engine.model import Model
 
 _CHUNK_ELEMENTS = 400_000
@@ -23,30 +22,31 @@ class Information(NamedTuple):
 
     llf: float
     gradient: Array  # in the whole parameter vector
-    complete: sparse.csr_array  # the information if classes were observed
+    complete: Matrix  # the information if classes were observed
     observed: Array
 
 
 class _Piece:
-    """Posteriors and each term's scores, for one chunk of units."""
+    """Posteriors and each term's scores, for one chunk of units; but none for term `items`."""
 
-    def __init__(self, model: Model, joint: Array, theta: Array) -> None:
+    def __init__(self, model: Model, joint: Array, theta: Array, items: int | None = None) -> None:
         self.model = model
         if model.assigned is None:
             self.llf, self.posterior = normalize(joint)
         else:
             self.llf, self.posterior = (model.assigned * joint).sum(axis=0), model.assigned
         self.marginals = [model.marginal(self.posterior, t.scope)[t.states] for t in model.terms]
-        self.scores = [
-            term.to_units(term.block.scores(theta[term.positions]), model.units)
-            for term in model.terms
-        ]
+        self.scores = {
+            at: term.to_units(term.block.scores(theta[term.positions]), model.units)
+            for at, term in enumerate(model.terms)
+            if at != items
+        }
 
     def unit_scores(self, size: int) -> Array:
         """Each unit's score in the whole parameter vector, (size, n)."""
         found = np.zeros((size, self.model.units))
         for term, scores, marginal in zip(
-            self.model.terms, self.scores, self.marginals, strict=True
+            self.model.terms, self.scores.values(), self.marginals, strict=True
         ):
             sets, width = len(term.positions), term.block.width
             weights = marginal.reshape(sets, width, self.model.units)
@@ -58,110 +58,67 @@ class _Piece:
         return found
 
 
-class _Cell(NamedTuple):
-    states: list[tuple[int, int]]  # each term that has a state in this cell, and that state
-    directions: Array  # those in which its density changes
-    projection: sparse.csr_array  # from its terms' stacked scores to those directions
-    runs: list[tuple[Rows, Rows]]  # the same directions in pieces: as its own, and among all
-
-
-def _cells(model: Model, basis: sparse.csr_array) -> list[_Cell]:
-    cells = []
-    for classes in np.ndindex(model.shape):
-        states, positions = [], []
-        for at, term in enumerate(model.terms):
-            joint = 0
-            for axis in term.scope:
-                joint = joint * model.shape[axis] + classes[axis]
-            for state in np.flatnonzero(term.states == joint):
-                states.append((at, int(state)))
-                positions.append(term.positions[state // term.block.width])
-        rows = basis[np.concatenate(positions)]
-        directions, columns = np.unique(rows.indices, return_inverse=True)
-        shape = len(directions), rows.shape[0]
-        projection = sparse.csc_array((rows.data, columns, rows.indptr), shape=shape)
-        cells.append(_Cell(states, directions, projection, _runs(directions)))
-    return cells
-
-
-def _runs(indices: Array) -> list[tuple[Rows, Rows]]:
-    """Slices where the indices form a few long runs, since those are added to in place."""
-    edges = [0, *(np.flatnonzero(np.diff(indices) > 1) + 1).tolist(), len(indices)]
-    if len(edges) > 2 + len(indices) // 4 or not len(indices):
-        return [(slice(None), indices)]
-    return [(slice(a, b), slice(indices[a], indices[b - 1] + 1)) for a, b in pairwise(edges)]
-
-
-def _slices(model: Model) -> list[slice]:
+def _slices(model: Model, items: int | None = None) -> list[slice]:
     elements = model.cells + sum(
         term.positions.size
         * term.block.width
         * (1 if term.owner is None else max(len(term.owner) / model.units, 1))
-        for term in model.terms
+        for at, term in enumerate(model.terms)
+        if at != items
     )
-    return threads.slices(model.units, max(int(_CHUNK_ELEMENTS / elements), 1_000))
+    most = max(int(_CHUNK_ELEMENTS / elements), 1_000)
+    if items is not None:
+        most = min(max(most, TABLE_ROWS // 2), TABLE_ROWS, (model.units + 1) // 2)
+    return threads.slices(model.units, most)
 
 
-def information(model: Model, theta: Array, basis: sparse.csr_array) -> Information:
+def information(model: Model, theta: Array, basis: Matrix) -> Information:
     """The complete-data information, less the posterior covariance of the complete-data scores.
 
     `basis` (parameters, directions) spans the directions in which the parameters can move.
     See Louis (1982), JRSS B 44, 226-233.
     """
-    hidden = model.assigned is None and model.cells > 1
-    cells = _cells(model, basis) if hidden else []
+    basis, hidden = matrices.compact(basis), model.assigned is None and model.cells > 1
+    missing = MissingInformation(model, basis) if hidden else None
+    items = missing.items if missing else None
     densities = Workspace(model).joint(theta)
 
     def work(units: slice) -> threads.Totals:
-        piece = _Piece(*densities(units), theta)
+        piece = _Piece(*densities(units), theta, items)
         weights = piece.model.weights
         gradient = np.zeros(len(theta))
         found: threads.Totals = {"llf": piece.llf @ weights, "gradient": gradient}
         for at, term in enumerate(piece.model.terms):
             marginal = piece.marginals[at] * weights
+            own = theta[term.positions]
+            found[at] = term.block.hessian(own, term.to_rows(marginal))
+            if at == items:  # for probabilities these are count / p, and -count / p squared
+                gradient[term.positions] = -found[at] * own
+                continue
             by_state = (piece.scores[at] @ marginal[..., None])[..., 0]
             shape = len(term.positions), term.block.width, term.block.size
             gradient[term.positions] = by_state.reshape(shape).sum(axis=1)
-            found[at] = term.block.hessian(theta[term.positions], term.to_rows(marginal))
-        if not hidden:
-            return found
-        mean = np.zeros((basis.shape[1], len(weights)))
-        for index, cell in enumerate(cells):
-            stacked = np.concatenate([piece.scores[at][state] for at, state in cell.states])
-            own = cell.projection @ stacked
-            root = np.sqrt(piece.posterior[index])
-            own *= root * np.sqrt(weights)
-            found["cell", index] = np.dot(own, own.T)
-            own *= root
-            for source, target in cell.runs:
-                mean[target] += own[source]
-        found["mean"] = np.dot(mean, mean.T)
-        return found
+        return found | (
+            missing.totals(piece.model, piece.posterior, piece.scores) if missing else {}
+        )
 
     lanes = threads.LANES if basis.shape[1] < 400 else 2
-    found = threads.total(work, _slices(model), lanes)
-    rows, columns = (
-        np.concatenate(
-            [t.positions[:, t.block.hessian_entries()[side]].ravel() for t in model.terms]
-        )
-        for side in (0, 1)
-    )
-    values = -np.concatenate([found[at].ravel() for at in range(len(model.terms))])
-    whole = sparse.csr_array((values, (rows, columns)), shape=(len(theta), len(theta)))
-    complete = (basis.T @ (whole @ basis)).tocsr()
-    observed = complete.toarray()
-    if hidden:
-        observed += found["mean"]
-    for index, cell in enumerate(cells):
-        observed[cell.directions[:, None], cell.directions] -= found["cell", index]
+    found = threads.total(work, _slices(model, items), lanes)
+    entries = []
+    for at, term in enumerate(model.terms):
+        rows, columns = (term.positions[:, side] for side in term.block.hessian_entries())
+        entries.append(matrices.Entries(rows, columns, -found[at]))
+    whole = matrices.gathered(entries).matrix(len(theta), len(theta))
+    complete = basis.T @ (whole @ basis)
+    observed = matrices.dense(complete.copy())
+    if missing:
+        missing.subtract(observed, found, theta)
     return Information(float(found["llf"]), found["gradient"], complete, observed)
 
 
-def unit_scores(
-    model: Model, theta: Array, basis: sparse.csr_array
-) -> Iterator[tuple[slice, Array]]:
+def unit_scores(model: Model, theta: Array, basis: Matrix) -> Iterator[tuple[slice, Array]]:
     """Runs of units, each with its unweighted scores in the directions `basis`, (directions, n)."""
-    transposed = basis.T.tocsr()
+    transposed = basis.T
     with np.errstate(all="ignore"):
         densities = Workspace(model).joint(theta)
     for units in _slices(model):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from lcapy.arrays import Array
 from lcapy.engine import prospecting
 from lcapy.engine.expectation import Workspace
 from lcapy.engine.problem import Problem
@@ -58,13 +59,34 @@ def local_search(
             tried = [warmed(problem, np.vstack([best.theta, *tried]), tick)[0]]
         if (not agreed or starts >= _THOROUGH) and prospecting.applies(problem):
             tried.append(prospecting.prospect(pilot, rng, best.theta, 12 * count, count // 4))
-        theta = np.vstack([best.theta, *tried])  # those that return to the best merge with it
-        more = race_starts(problem, workspace, theta, 0, tick, best.llf, 40 if agreed else 300)
-        found = joined(found, more)
-        if found.maxima[0].llf > best.llf + (0.05 + 2 * noise if agreed else noise):
+        found, gain = _raced(
+            problem, workspace, found, np.vstack(tried), 40 if agreed else 300, tick
+        )
+        if gain > (0.05 + 2 * noise if agreed else noise):
             agreed, failures = False, 0
         else:
             failures += count
         if agreed or failures >= np.clip(_PATIENCE * starts, 48, 1_000):
             break
     return found
+
+
+def _raced(
+    problem: Problem, workspace: Workspace, found: Found, tried: Array, steps: int, tick: Tick
+) -> tuple[Found, float]:
+    """`found` with the maxima that `tried` lead to, and by how much they beat its best.
+
+    The best races too, so that starts which return to it merge with it. It may climb a little
+    further itself, which is no gain, and then keeps its hits.
+    """
+    best, *rest = found.maxima
+    is_best = np.arange(1 + len(tried)) == 0
+    theta = np.vstack([best.theta, tried])
+    more = race_starts(problem, workspace, theta, is_best, tick, best.llf, steps)
+    heirs = [own for own in more.maxima if own.hits and best.llf < own.llf < best.llf + 1]
+    if heirs:
+        best = heirs[0]._replace(hits=best.hits)
+    new = [own._replace(hits=0) for own in more.maxima if not (heirs and own.hits)]
+    lost = [own._replace(hits=0) for own in more.collapsed]
+    found = joined(found._replace(maxima=[best, *rest]), Found(new, 0, lost))
+    return found, found.maxima[0].llf - best.llf

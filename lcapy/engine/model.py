@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.engine.blocks.base import Block, Rows
+from lcapy.engine.layout import Layout
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +99,13 @@ class Model:
     def cells(self) -> int:
         return math.prod(self.shape)
 
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self)
+
     def take(self, units: Rows) -> Model:
+        if isinstance(units, slice) and units == slice(0, self.units):
+            return self
         assigned = None if self.assigned is None else self.assigned[:, units]
         terms = tuple(term.take(units) for term in self.terms)
         return Model(self.shape, terms, self.weights[units], assigned)

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from lcapy.arrays import Array
 from lcapy.engine.expectation import Workspace
 from lcapy.engine.information import Information, information
+from lcapy.engine.matrices import compact, dense
 from lcapy.engine.problem import Problem
 from lcapy.engine.space.space import Tangent
 
@@ -90,11 +91,11 @@ def _best(
 
 def _step(problem: Problem, here: Solution, total: float) -> tuple[Array, float, Array | None]:
     """The step, twice its promised gain, and a direction of upward curvature if there is one."""
-    basis, found = here.tangent.basis, here.information
+    basis, found = compact(here.tangent.basis), here.information
     if not basis.shape[1]:
         return np.zeros(0), 0.0, None
-    bend = sparse.diags_array(problem.space.bend(here.theta, found.gradient))
-    curvature = found.observed - (basis.T @ bend @ basis).toarray()
+    bend = problem.space.bend(here.theta, found.gradient)
+    curvature = found.observed - dense(basis.T @ (basis * bend[:, None]))
     if problem.space.with_cuts:
         walls = problem.space.resistance(here.theta, found.gradient, basis)
         curvature += walls.T @ walls
@@ -105,12 +106,10 @@ def _step(problem: Problem, here: Solution, total: float) -> tuple[Array, float,
     gradient = scale * (basis.T @ found.gradient)
     # Damping that fades with the gradient keeps convergence quadratic, even along a ridge.
     damping = 1e-11 + 0.1 * np.linalg.norm(gradient) / np.sqrt(total)
-    curvature[np.diag_indices(len(scale))] += damping
+    curvature.flat[:: len(scale) + 1] += damping
     escape = None
-    try:
-        factor = linalg.cho_factor(curvature, check_finite=False)
-        step = linalg.cho_solve(factor, gradient, check_finite=False)
-    except linalg.LinAlgError:
+    _, step, failed = linalg.lapack.dposv(curvature, gradient)
+    if failed:
         values, vectors = np.linalg.eigh(curvature)
         step = vectors @ (gradient @ vectors / (np.abs(values - damping) + damping))
         if values[0] < -1e-6:

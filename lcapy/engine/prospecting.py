@@ -16,36 +16,50 @@ from numpy.typing import DTypeLike
 from scipy import special
 
 from lcapy.arrays import Array
-from lcapy.engine.blocks.base import Rows, Sums
+from lcapy.engine.blocks.base import LinearBlock, Rows
 from lcapy.engine.blocks.probabilities import Probabilities
 from lcapy.engine.climb import Climb, State
 from lcapy.engine.expectation import Expectation, Workspace, log_joint
+from lcapy.engine.matrices import Entries
 from lcapy.engine.model import Model, Term
 from lcapy.engine.problem import Problem
 from lcapy.engine.space.space import Constraints, Space
 from lcapy.engine.starts import Pilot, fit_partition
 
 _ONLY = np.zeros(1, int)
+_MINUS = np.array([0.0, -1])
 
 
 class _Share(Probabilities):
-    """The new class's share and the others': its log odds, less the others' log density."""
+    """The new class's share and the others', whose log odds are its log density."""
 
-    def __init__(self, others: Array, total: float) -> None:
-        self.others, self.total, self.size = others, total, 2
+    def __init__(self, units: int) -> None:
+        super().__init__(np.zeros((1, units), np.int8), np.ones(1, int))
+        self.size, self.expansion = 2, Entries(np.zeros(2, int), np.arange(2), np.array([1.0, -1]))
+
+
+class _Others(LinearBlock):
+    """Takes the other classes' log density from the new one's."""
+
+    size = 0
+
+    def __init__(self, density: Array) -> None:
+        self.density = density
 
     def take(self, rows: Rows) -> Self:
-        return type(self)(self.others[rows], self.total)
+        return type(self)(self.density[rows])
 
     def statistics(self) -> Array:
-        return self.others[None]
+        return self.density[None]
 
     def coefficients(self, theta: Array, dtype: DTypeLike) -> Array:
-        odds = np.log(theta[..., :1] / theta[..., 1:])
-        return np.concatenate([odds, -np.ones_like(odds)], axis=-1)
+        return _MINUS
 
-    def counts(self, sums: Sums) -> Array:
-        return np.stack([sums["count"], self.total - sums["count"]], axis=-1)
+    def scores(self, theta: Array) -> Array:
+        return np.zeros((1, 0, len(self.density)))
+
+    def hessian(self, theta: Array, weights: Array) -> Array:
+        return np.zeros((1, 0))
 
 
 class _Rivalry(Workspace):
@@ -53,8 +67,8 @@ class _Rivalry(Workspace):
 
     def _posteriors(self, logs: list[Array], weights: Array) -> tuple[Array, list[Array]]:
         (log,) = logs
-        odds = np.maximum(log, -40)
-        np.exp(np.minimum(odds, 40, out=odds), out=odds)
+        odds = log.clip(-40, 40)
+        np.exp(odds, out=odds)
         total = odds + 1
         odds /= total
         odds *= weights
@@ -68,6 +82,8 @@ class _Rivalry(Workspace):
         summarize: bool = True,
     ) -> Expectation:
         found = super().expect(theta, weights, assigned, summarize)
+        if summarize:
+            found.sums[0]["counts"][:, 1] += self.total_weight  # every case that it did not take
         return found._replace(llf=found.llf + self.total_weight * np.log(theta[:, 1]))
 
 
@@ -108,7 +124,10 @@ def prospect(pilot: Pilot, rng: np.random.Generator, theta: Array, seeds: int, k
 def _one_class(pilot: Pilot, others: Array) -> Problem:
     """The problem of one free class beside a fixed log density. Its share comes first."""
     model, simplex = pilot.model, pilot.problem.space.simplex
-    terms = [Term(_Share(others, float(model.weights.sum())), np.array([[0, 1]]), (0,), _ONLY)]
+    terms = [
+        Term(_Share(model.units), np.array([[0, 1]]), (0,), _ONLY),
+        Term(_Others(others), np.zeros((1, 0), int), (0,), _ONLY),
+    ]
     initial, sets = [np.full(2, 0.5)], [np.zeros(2, int)]
     for term in model.terms:
         own, start = term.positions[0], sum(map(len, initial))

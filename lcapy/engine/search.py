@@ -140,7 +140,7 @@ def distinct(
 
 def polish(problem: Problem, theta: Array, workspace: Workspace, tick: Tick = None) -> Solution:
     """EM in full precision for as long as it is cheaper than Newton's method, then that."""
-    steps = 20 + len(theta) // 10 if problem.model.units > 1_000 else 10
+    steps = 20 + len(theta) // 10
     return newton.finish(problem, refine(problem, workspace, theta, steps, tick), workspace, tick)
 
 

@@ -57,7 +57,7 @@ def numerics() -> Iterator[None]:
 def total(work: Callable[[Item], Totals], items: Sequence[Item], lanes: int = LANES) -> Totals:
     """Add up the dictionaries that `work` returns, in float64 and in a fixed order."""
     if len(items) == 1:
-        return _add({}, work(items[0]))
+        return {key: np.asarray(value, float) for key, value in work(items[0]).items()}
     lanes = min(lanes, len(items))
     sums: list[Totals] = [{} for _ in range(lanes)]
     waiting = iter(range(lanes))
@@ -96,5 +96,6 @@ def slices(units: int, most: int) -> list[slice]:
     """Equal runs of at most `most` units, in a number that two, four or eight threads can share."""
     count = -(-units // max(most, 1))
     count = 1 << max(count - 1, 0).bit_length() if count <= LANES else -(-count // LANES) * LANES
-    edges = np.linspace(0, units, min(count, max(units, 1)) + 1).astype(int).tolist()
+    count = min(count, max(units, 1))
+    edges = [units * at // count for at in range(count + 1)]
     return [slice(start, stop) for start, stop in itertools.pairwise(edges)]

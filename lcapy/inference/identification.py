@@ -16,6 +16,7 @@ from lcapy.design.records import Records
 from lcapy.design.spec import Spec
 from lcapy.engine.expectation import Workspace
 from lcapy.engine.information import unit_scores
+from lcapy.engine.matrices import dense
 from lcapy.engine.newton import Solution
 
 _NO_INFORMATION = 1e-8  # for each case, even if classes were observed
@@ -78,9 +79,7 @@ def geometry(solution: Solution) -> Geometry:
         for done, run in zip(
             [0, *(r.stop for r in tangent.oblique)], tangent.oblique, strict=False
         ):
-            values, vectors = np.linalg.eigh(
-                np.nan_to_num(information.complete[run, run].toarray())
-            )
+            values, vectors = np.linalg.eigh(np.nan_to_num(dense(information.complete[run, run])))
             size[run] = np.abs(values)
             blocks += [sparse.eye_array(run.start - done), vectors]
         turn = sparse.csr_array(sparse.block_diag(blocks))

@@ -95,7 +95,7 @@ class Refitter:
                 return False
         return True
 
-    def _finish(self, theta: Array, weights: Array) -> tuple[Array, State]:
+    def _finish(self, theta: Array, weights: Array) -> tuple[Array, int]:
         model = replace(self.problem.model, weights=weights)
         workspace = Workspace(model)
         solution = newton.finish(replace(self.problem, model=model), theta, workspace)

@@ -40,6 +40,11 @@ MODELS = {
     "groups": ("a..d ~ 1 | C(2); C ~ x", {"group": "g"}),
     "chain": ("a + u ~ 1 | P(2); b + v ~ 1 | Q(3); c + w ~ 1 | R(2); Q ~ P + x; R ~ Q", {}),
     "fork": ("a + u ~ 1 | P(2); b + v ~ 1 | Q(2); c + w ~ 1 | R(2); Q ~ P; R ~ P + Q", {}),
+    "two waves": (
+        "a + r_ ~ 1 | P(2); b + c + d ~ 1 | Q(2); Q ~ P",
+        {"constraints": ("a[1] = b[1]",)},
+    ),
+    "items beside": ("a_ + b + r ~ 1 | C(3); u ~ x", {}),
     "restricted": (
         "a + b + r ~ 1 | C(2)",
         {"constraints": ("P(r=0)[1] = 2 * P(r=3)[2]", "P(r=1)[1] = 0.3", "a[1] = b[1]")},

@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 from lcapy.arrays import Array
 
 Rows = slice | Array
-# What an M-step needs, as sums over rows. Every block gives "count", of shape (R, S).
+# What an M-step needs, as sums over rows. They include "count", of shape (R, S).
 Sums = dict[Hashable, Array]
 Summarize = Callable[[Array], Sums]
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from lcapy.arrays import Array
+from lcapy.engine import matrices
 from lcapy.engine.blocks.base import Sums
 from lcapy.errors import ModelError, listing
 
@@ -59,6 +61,11 @@ class Part(ABC):
     def directions(self, values: Array, negligible: float) -> Directions:
         """The ways in which `values` can move. A probability under `negligible` is a boundary."""
 
+    @cached_property
+    def index(self) -> slice | Array:
+        """`positions`, in the form that is quickest to index with."""
+        return matrices.index(self.positions)
+
     def move(self, values: Array, change: Array) -> Array:
         """Follow a batch of changes (S, positions) that lie in those directions."""
         return values + change
@@ -73,14 +80,22 @@ class Pool:
 
     def __init__(self, variable_of: Array) -> None:
         self.order = np.argsort(variable_of, kind="stable")
-        self.first = np.flatnonzero(np.diff(variable_of[self.order], prepend=-1))
+        self.first = np.flatnonzero(changes(variable_of[self.order]))
         self.leaders = self.order[self.first]
+        self.is_identity = bool((variable_of == np.arange(len(variable_of))).all())
 
     def __call__(self, values: Array) -> Array:
+        if self.is_identity:
+            return values
         values = values.take(self.order, axis=-1)
         if len(self.first) == len(self.order):
             return values
         return np.add.reduceat(values, self.first, axis=-1)
+
+
+def changes(values: Array) -> Array:
+    """Which values differ from the one before; the first does."""
+    return np.concatenate([[True], values[1:] != values[:-1]])[: len(values)]
 
 
 def connect(size: int, pairs: Array) -> Array:

@@ -8,9 +8,10 @@ import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.engine.blocks.base import Sums
-from lcapy.engine.blocks.probabilities import Probabilities
+from lcapy.engine.layout import probability_positions
+from lcapy.engine.matrices import Entries
 from lcapy.engine.model import Term
-from lcapy.engine.space.base import Directions, Part, Pool, Restriction, Step, connect
+from lcapy.engine.space.base import Directions, Part, Pool, Restriction, Step, changes, connect
 from lcapy.engine.space.restricted_simplex import RestrictedSimplex
 
 _LEAST = 1e-20
@@ -31,8 +32,8 @@ class SimplexPart(Part):
         leader: Array,
         restrictions: Sequence[Restriction],
     ) -> None:
-        self.terms = terms
-        self.positions = np.concatenate([term.positions.ravel() for term in terms.values()])
+        self.first_term = next(iter(terms))
+        self.positions = probability_positions(list(terms.values()))
         sets = np.unique(simplex[self.positions], return_inverse=True)[1]
         local = np.zeros(len(simplex), int)
         local[self.positions] = np.arange(len(self.positions))
@@ -51,8 +52,10 @@ class SimplexPart(Part):
         self.variable_of = np.unique(key, return_inverse=True)[1]
         self.pool = Pool(self.variable_of)
         self.split = int((own & ~restricted).sum())
-        changes = np.diff(family[self.pool.leaders[: self.split]], prepend=-1) != 0
-        self.first, self.set_of = np.flatnonzero(changes), np.cumsum(changes) - 1
+        new = changes(family[self.pool.leaders[: self.split]])
+        self.first, self.set_of = np.flatnonzero(new), np.cumsum(new) - 1
+        summing = Entries(self.set_of, np.arange(self.split), np.ones(self.split))
+        self._summing = summing.matrix(len(self.first), self.split)
         self.restricted = None
         if restricted.any():
             column_of = np.zeros(len(simplex), int)
@@ -61,7 +64,7 @@ class SimplexPart(Part):
             self.restricted = RestrictedSimplex(members, restrictions, column_of)
 
     def _totals(self, values: Array) -> Array:
-        return np.add.reduceat(values, self.first, axis=-1).take(self.set_of, axis=-1)
+        return (self._summing @ values.T).take(self.set_of, axis=0).T
 
     def _fit(self, counts: Array, floor: float) -> Array:
         """The most likely probabilities for `counts` (S, positions)."""
@@ -71,14 +74,11 @@ class SimplexPart(Part):
         np.maximum(plain, floor, out=plain)
         if self.restricted:
             counts[:, self.split :] = self.restricted.fit(counts[:, self.split :], floor)
-        return counts.take(self.variable_of, axis=1)
+        return counts if self.pool.is_identity else counts.take(self.variable_of, axis=1)
 
     def maximize(self, theta: Array, sums: Sequence[Sums], step: Step) -> Array:
-        counts = []
-        for at, term in self.terms.items():
-            assert isinstance(term.block, Probabilities)
-            counts.append(term.block.counts(sums[at]).swapaxes(0, 1).reshape(len(theta), -1))
-        return self._fit(np.concatenate(counts, axis=1) + step.prior_count, step.floor)
+        counts = sums[self.first_term]["counts"]
+        return self._fit(counts + step.prior_count if step.prior_count else counts, step.floor)
 
     def project(self, values: Array) -> Array:
         return self._fit(values, _LEAST)
@@ -87,7 +87,7 @@ class SimplexPart(Part):
         return self.project(values * (1 + change / (2 * np.maximum(values, 1e-300))) ** 2)
 
     def bend(self, values: Array, gradient: Array) -> Array:
-        values, excess = values[self.pool.leaders], self.pool(gradient)
+        values, excess = values[self.pool.leaders], self.pool(gradient).copy()
         excess[: self.split] -= self._totals((values * excess)[: self.split])
         if self.restricted:
             rest = slice(self.split, None)

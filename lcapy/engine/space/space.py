@@ -12,6 +12,7 @@ from lcapy.arrays import Array
 from lcapy.engine.blocks.base import Sums
 from lcapy.engine.blocks.normal_items import NormalItems
 from lcapy.engine.blocks.probabilities import Probabilities
+from lcapy.engine.matrices import Matrix
 from lcapy.engine.model import Term
 from lcapy.engine.space import gaps
 from lcapy.engine.space.affine import AffinePart
@@ -80,17 +81,17 @@ class Space:
 
     def maximize(self, theta: Array, sums: Sequence[Sums], step: Step) -> Array:
         """The M-step, for a batch (S, parameters)."""
-        new = np.empty_like(theta)
-        for part in self.parts:
-            new[:, part.positions] = part.maximize(theta, sums, step)
-        return new
+        return self._joined([part.maximize(theta, sums, step) for part in self.parts], len(theta))
 
     def project(self, theta: Array) -> Array:
         """A batch of nearby vectors that meet the constraints."""
-        new = np.empty_like(theta)
-        for part in self.parts:
-            new[:, part.positions] = part.project(theta[:, part.positions])
-        return new
+        return self._joined([part.project(theta[:, part.index]) for part in self.parts], len(theta))
+
+    def _joined(self, values: list[Array], starts: int) -> Array:
+        theta = np.empty((starts, self.size))
+        for part, own in zip(self.parts, values, strict=True):
+            theta[:, part.index] = own
+        return theta
 
     def straighten(self, theta: Array) -> Array:
         """Coordinates in which to extrapolate."""
@@ -100,10 +101,12 @@ class Space:
 
     def restore(self, straight: Array) -> Array:
         """Parameters from extrapolated coordinates, which keep ties and linear constraints."""
-        theta = np.where(self.roots, straight * straight, straight)
+        theta = straight * straight
+        if not self._all_roots:
+            theta = np.where(self.roots, theta, straight)
         first = self.parts[0] if self.parts else None
         if isinstance(first, SimplexPart):
-            theta[:, first.positions] = first.project(theta.take(first.positions, axis=1))
+            theta[:, first.index] = first.project(theta[:, first.index])
         for part in self.with_cuts:
             theta[:, part.positions] = part.ordered(theta[:, part.positions], gaps.NARROW)
         return theta
@@ -130,12 +133,10 @@ class Space:
 
     def move(self, theta: Array, changes: Array) -> Array:
         """The batch of vectors that tangent `changes` (S, parameters) lead to from `theta`."""
-        new = np.empty_like(changes)
-        for part in self.parts:
-            new[:, part.positions] = part.move(theta[part.positions], changes[:, part.positions])
-        return new
+        moved = [part.move(theta[part.index], changes[:, part.index]) for part in self.parts]
+        return self._joined(moved, len(changes))
 
-    def resistance(self, theta: Array, gradient: Array, basis: sparse.csr_array) -> Array:
+    def resistance(self, theta: Array, gradient: Array, basis: Matrix) -> Array:
         """Rows (gaps, free) whose outer products stop Newton's step where cutpoints meet."""
         rows = [
             part.resistance(theta[part.positions], gradient[part.positions]) @ basis[part.positions]
