@@ -208,13 +208,13 @@ class Workspace:
         llf: Any = 0
         posteriors = []
         for factor, log in zip(self.factors, logs, strict=True):
-            joint = np.ones((1, *log.shape[1:]), self.dtype)
-            for axis in factor.scope:
-                joint = (joint[:, None] * assigned[axis].astype(self.dtype)).reshape(
-                    -1, *log.shape[1:]
-                )
-            llf = llf + (joint * log).sum(axis=0)
-            posteriors.append(joint * weights)
+            joint, *others = (np.asarray(assigned[axis], self.dtype) for axis in factor.scope)
+            for classes in others:
+                joint = joint[:, None] * classes
+                joint = joint.reshape(-1, *joint.shape[2:])
+            log *= joint
+            llf = llf + np.add.reduce(log)
+            posteriors.append(np.multiply(joint, weights, out=log))
         return llf, posteriors
 
     def joint(self, theta: Array) -> Callable[[slice], tuple[Model, Array]]:

@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from lcapy.arrays import Array
+from lcapy.engine import threads
 from lcapy.engine.expectation import Workspace, log_joint, normalize
 from lcapy.engine.model import Model
 from lcapy.engine.problem import Problem
@@ -20,6 +21,7 @@ from lcapy.engine.space.base import Step
 from lcapy.families.base import LOG_ZERO
 
 _MOST_ELEMENTS = 2_000_000
+_EMPHASES = np.array([0, 0, 0.3, 1])
 
 
 def fit_partition(
@@ -102,7 +104,7 @@ class Pilot:
             if not possible.all():
                 classes += 1e-6
                 classes *= possible[:, None]
-            classes /= np.maximum(classes.sum(axis=0), 1e-30)
+            classes /= classes.sum(axis=0) + 1e-30
         return fit_partition(
             self.problem, self.workspace, theta, assigned, steps, smoothing * self.case
         )
@@ -114,9 +116,8 @@ class Pilot:
     def _emphasis(self, rng: np.random.Generator, axis: int, count: int) -> Array:
         """A weight for each feature: slopes and scales count in only some starts."""
         location = self.features[axis][1]
-        others = rng.choice([0, 0, 0.3, 1], (count, 1)) * rng.exponential(
-            size=(count, len(location))
-        )
+        others = _EMPHASES[rng.integers(len(_EMPHASES), size=(count, 1))]
+        others = others * rng.exponential(size=(count, len(location)))
         return np.where(location, 1.0, others).astype(np.float32)
 
     def random(self, rng: np.random.Generator, count: int) -> Array:
@@ -146,7 +147,7 @@ class Pilot:
         )
         spread = np.sqrt(logits[..., ::5].var(axis=0).mean(axis=-1, keepdims=True)) + 1e-9
         logits *= (np.exp(rng.uniform(0.2, 2.1, (count, 1))) / spread).astype(np.float32)
-        weights: Array = np.exp(np.maximum(logits - logits.max(axis=0), -7))
+        weights: Array = np.exp((logits - logits.max(axis=0)).clip(-7, 0))
         return weights
 
     def smallest_class(self, theta: Array) -> float:
@@ -232,12 +233,12 @@ class Pilot:
             direction = (along * weights) @ features.T / within
         along = _standardized((direction * emphasis) @ features, weights)
         cut = rng.uniform(-0.5, 1.8, (count, 1)).astype(np.float32)
-        taken = host * _logistic(4 * (along - cut))
+        taken = host * _logistic(along - cut, 4)
         # ... or gather the neighbours of a row.
         taken = np.where(split, taken, self.neighbourhoods(rng, axis, density, count, 0.005, 0.2))
         classes -= np.where(split, classes == host, classes) * taken
         classes[victims, each] = taken
-        return np.maximum(classes, 1e-5)
+        return classes.clip(1e-5, np.inf)
 
     def neighbourhoods(
         self,
@@ -256,21 +257,33 @@ class Pilot:
         surprise = np.argsort(np.argsort(-density)) / len(density)
         odds = self.share * (0.1 + surprise**4)
         centres = features.T[rng.choice(len(odds), count, p=odds / odds.sum())]
-        near = np.hstack([centres * emphasis, -0.5 * emphasis]) @ np.vstack([features, features**2])
-        near = _standardized(near, self.share.astype(np.float32))
+        slopes = np.hstack([centres * emphasis, -0.5 * emphasis])
+        powers, share = np.vstack([features, features**2]), self.share.astype(np.float32)
         fractions = np.exp(rng.uniform(np.log(least), np.log(most), count))
         ranks = np.minimum(np.maximum(len(odds) * fractions, 2), len(odds)).astype(int)
-        edge = np.sort(near, axis=1)[np.arange(count), -ranks, None]
-        return 0.9 * _logistic(12 * (near - edge))
+        weights = np.empty((count, len(odds)), np.float32)
+
+        def work(seeds: slice) -> threads.Totals:
+            near = _standardized(slopes[seeds] @ powers, share)
+            near -= np.sort(near, axis=1)[np.arange(len(near)), -ranks[seeds], None]
+            np.multiply(_logistic(near, 12), 0.9, out=weights[seeds])
+            return {}
+
+        threads.total(work, threads.slices(count, 200_000 // len(odds)))
+        return weights
 
 
 def _standardized(values: Array, weights: Array) -> Array:
     """Each row of `values` with mean 0 and variance 1, overwriting it."""
-    weights = np.broadcast_to(weights, values.shape)
-    values -= np.einsum("sn,sn->s", values, weights)[:, None]
-    values /= np.sqrt(np.einsum("sn,sn,sn->s", values, values, weights))[:, None] + 1e-12
+    values -= (values[:, None] @ weights[..., None])[:, 0]
+    values *= 1 / (np.sqrt((values * values)[:, None] @ weights[..., None])[:, 0] + 1e-12)
     return values
 
 
-def _logistic(values: Array) -> Array:
-    return 0.5 + 0.5 * np.tanh(0.5 * values)
+def _logistic(values: Array, slope: float) -> Array:
+    """Of `slope` times `values`, overwriting them."""
+    values *= slope / 2
+    np.tanh(values, out=values)
+    values += 1
+    values *= 0.5
+    return values
