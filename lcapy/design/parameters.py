@@ -58,29 +58,35 @@ class Parameters:
     def __init__(self, schema: Schema, components: Sequence[Component]) -> None:
         self.schema, self.components = schema, components
         latents = {name: at for at, name in enumerate(dict.fromkeys(c.latent for c in components))}
-        keyed, flat = [], 0
-        for which, component in enumerate(components):
+        names: list[str] = []
+        keys, counts, auxiliary = [], [], []  # the first two for each class of each component
+        for component in components:
             texts = [_written(own, component, latents) for own in component.labels]
             group = -1 if component.group is None else component.group
-            for at, number in enumerate(component.reported_classes):
-                tail = suffix(schema, component, number)
-                key = (
-                    not isinstance(component, Membership),
-                    group,
-                    latents[component.latent],
-                    number,
-                )
-                for index, own in enumerate(component.labels):
-                    found = Parameter(
-                        texts[index] + tail, which, at, index, own, number, component.group
-                    )
-                    keyed.append((key, own.kind not in ("coef", "cut"), flat, found))
-                    flat += 1
-        keyed.sort(key=lambda entry: entry[:3])
-        self.all = [entry[3] for entry in keyed]
+            key = not isinstance(component, Membership), group, latents[component.latent]
+            classes = component.reported_classes
+            tails = [suffix(schema, component, number) for number in classes]
+            names += [text + tail for tail in tails for text in texts]
+            keys += [(*key, number) for number in classes]
+            counts += [len(texts)] * len(classes)
+            auxiliary += [own.kind not in ("coef", "cut") for own in component.labels] * len(
+                classes
+            )
+        by_parameter = np.array(keys, int).reshape(-1, 4).repeat(counts, axis=0)
         # Where each stands among the components' reports, laid end to end.
-        self.order = np.array([entry[2] for entry in keyed], int)
-        self.names = [parameter.name for parameter in self.all]
+        self.order = np.lexsort([auxiliary, *by_parameter.T[::-1]])
+        self.names = [names[at] for at in self.order.tolist()]
+
+    @cached_property
+    def all(self) -> list[Parameter]:
+        places = [
+            (which, at, index, own, number, component.group)
+            for which, component in enumerate(self.components)
+            for at, number in enumerate(component.reported_classes)
+            for index, own in enumerate(component.labels)
+        ]
+        order = self.order.tolist()
+        return [Parameter(name, *places[at]) for name, at in zip(self.names, order, strict=True)]
 
     @cached_property
     def by_name(self) -> dict[str, Parameter]:

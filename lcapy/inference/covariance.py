@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from lcapy.arrays import Array
 from lcapy.inference.identification import Geometry
 
 BOUNDARY, CONSTRAINED, NOT_IDENTIFIED = "boundary", "constrained", "not identified"
+_DENSE_UP_TO = 20_000  # entries, below which a sparse operation costs more to set up than to do
 
 
 class Derived(NamedTuple):
@@ -23,7 +25,10 @@ class Derived(NamedTuple):
 
 
 class Local(NamedTuple):
-    """Quantities, and their derivatives (quantities, positions) in a few of the parameters."""
+    """Quantities, and their derivatives (quantities, positions) in a few of the parameters.
+
+    Leading axes, the same on all three, hold sets of quantities that have their own positions.
+    """
 
     values: Array
     slopes: Array
@@ -64,25 +69,28 @@ class Covariance:
 
     def delta(self, derived: Derived) -> Estimates:
         """Standard errors for the quantities that have one."""
-        values, jacobian = derived
-        geometry = self.geometry
-        loadings = jacobian @ geometry.free
-        variance = _row_sums(loadings.multiply(loadings @ self.matrix))
-        length = _norms(loadings)
+        values, geometry = derived.values, self.geometry
+        kept = derived.jacobian @ geometry.free
+        matrices = derived.jacobian, kept, geometry.free, geometry.boundary
+        small = all(math.prod(own.shape) <= _DENSE_UP_TO for own in matrices)
+        jacobian, loadings, free, boundary = (own.toarray() if small else own for own in matrices)
+        variance = (loadings * (loadings @ self.matrix)).sum(axis=1)
+        length, magnitudes = _norms(loadings), abs(jacobian)
         status = np.full(len(values), "", object)
         # What is left of a derivative whose terms cancel is rounding, not variation.
-        status[length <= 1e-8 * _norms(abs(jacobian) @ abs(geometry.free))] = CONSTRAINED
-        status[_norms(loadings @ geometry.flat) > 1e-3 * length] = NOT_IDENTIFIED
-        if geometry.boundary.shape[1]:
-            reach = _norms(jacobian @ geometry.boundary)
-            ordinary = _norms(loadings @ sparse.diags_array(1 / geometry.scale))
-            real = reach > 1e-8 * _norms(abs(jacobian) @ abs(geometry.boundary))
+        status[length <= 1e-8 * _norms(magnitudes @ abs(free))] = CONSTRAINED
+        if geometry.flat.shape[1]:
+            status[_norms(loadings @ geometry.flat) > 1e-3 * length] = NOT_IDENTIFIED
+        if boundary.shape[1]:
+            reach = _norms(jacobian @ boundary)
+            ordinary = np.sqrt(loadings**2 @ geometry.scale**-2)
+            real = reach > 1e-8 * _norms(magnitudes @ abs(boundary))
             status[real & (reach > 1e-2 * ordinary)] = BOUNDARY
         # A sandwich is zero, up to rounding, where a term is fitted by one cluster or row alone.
         status[(status == "") & ~(variance > 1e-12 * length**2)] = NOT_IDENTIFIED
-        status[np.isinf(values) | np.isnan(values)] = CONSTRAINED
+        status[~np.isfinite(values)] = CONSTRAINED
         std_err = np.sqrt(np.where(status == "", variance, np.nan))
-        return Estimates(values, std_err, status, loadings, self.matrix)
+        return Estimates(values, std_err, status, kept, self.matrix)
 
 
 def differentiate(
@@ -95,27 +103,31 @@ def differentiate(
     """A function of `theta[positions]` and its Jacobian, by central differences.
 
     `function` maps a batch (S, *positions.shape) to (S, ...), and is given at most `most` at a
-    time. Steps are in proportion to the parameters that are `relative`.
+    time. It must treat the sets along any leading axes of `positions` apart, since they all move
+    at once. Steps are in proportion to the parameters that are `relative`.
     """
-    point = theta[positions].ravel()
-    steps = 1e-5 * np.where(np.broadcast_to(relative, positions.shape).ravel(), point, 1.0)
-    batch = point + np.concatenate([np.zeros((1, len(point))), np.diag(steps), -np.diag(steps)])
-    batch = batch.reshape(len(batch), *positions.shape)
+    point, (*sets, size) = theta[positions], positions.shape
+    steps = 1e-5 * np.where(relative, point, 1.0)
+    signs = np.eye(2 * size + 1, size, -1) - np.eye(2 * size + 1, size, -1 - size)
+    batch = point + steps * signs.reshape(len(signs), *[1] * len(sets), size)
     with np.errstate(all="ignore"):
         parts = [function(batch[at : at + most]) for at in range(0, len(batch), most)]
-        results = np.concatenate(parts).reshape(len(batch), -1)
-        slopes = (results[1 : 1 + len(point)] - results[1 + len(point) :]).T / (2 * steps)
+        results = np.concatenate(parts).reshape(len(batch), *sets, -1)
+        changes = results[1 : 1 + size] - results[1 + size :]
+        slopes = changes.transpose(*range(1, changes.ndim), 0) / (2 * steps[..., None, :])
     slopes[~np.isfinite(slopes)] = 0
-    return Local(results[0], slopes, positions.ravel())
+    return Local(results[0], slopes, positions)
 
 
 def stack(parts: Sequence[Local], size: int, order: Array | None = None) -> Derived:
     """Quantities end to end, or in another `order`, as functions of all `size` parameters."""
-    values = np.concatenate([part.values for part in parts])
+    values = np.concatenate([part.values.ravel() for part in parts])
     data = np.concatenate([part.slopes.ravel() for part in parts])
-    columns = np.concatenate([np.tile(part.positions, len(part.values)) for part in parts])
+    columns = np.concatenate(
+        [at[..., None, :].repeat(own.shape[-1], axis=-2).ravel() for own, _, at in parts]
+    )
     widths = np.repeat(
-        [len(part.positions) for part in parts], [len(part.values) for part in parts]
+        [part.positions.shape[-1] for part in parts], [part.values.size for part in parts]
     )
     ends = np.concatenate([[0], np.cumsum(widths)])
     jacobian = sparse.csr_array((data, columns, ends), shape=(len(values), size))
@@ -123,9 +135,6 @@ def stack(parts: Sequence[Local], size: int, order: Array | None = None) -> Deri
     return Derived(values, jacobian) if order is None else Derived(values[order], jacobian[order])
 
 
-def _row_sums(matrix: Any) -> Array:
-    return np.asarray(matrix.sum(axis=1)).ravel()
-
-
 def _norms(matrix: Any) -> Array:
-    return np.sqrt(_row_sums(matrix * matrix))
+    """The length of each row of a dense or sparse array."""
+    return np.asarray(np.sqrt(matrix**2 @ np.ones(matrix.shape[1])))

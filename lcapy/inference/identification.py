@@ -12,6 +12,7 @@ from scipy import linalg, sparse
 from lcapy.arrays import Array
 from lcapy.design import assemble
 from lcapy.design.binding import Design
+from lcapy.design.components.item import Item
 from lcapy.design.records import Records
 from lcapy.design.spec import Spec
 from lcapy.engine.expectation import Workspace
@@ -70,20 +71,11 @@ def examine(design: Design, solution: Solution) -> Geometry:
 def geometry(solution: Solution) -> Geometry:
     """The geometry at a maximum, from the likelihood around it alone."""
     problem, tangent, information = solution.problem, solution.tangent, solution.information
-    basis, observed = tangent.basis, np.nan_to_num(information.observed)
+    basis, observed = tangent.basis, _finite(information.observed)
     count = basis.shape[1]
-    size = np.abs(np.nan_to_num(information.complete.diagonal()))
+    size = np.abs(_finite(information.complete.diagonal()))
     if tangent.oblique:
-        blocks = []
-        for done, run in zip(
-            [0, *(r.stop for r in tangent.oblique)], tangent.oblique, strict=False
-        ):
-            values, vectors = np.linalg.eigh(
-                np.nan_to_num(information.complete[run, run].toarray())
-            )
-            size[run] = np.abs(values)
-            blocks += [sparse.eye_array(run.start - done), vectors]
-        turn = sparse.csr_array(sparse.block_diag(blocks))
+        turn = _principal_axes(information.complete, tangent.oblique, size)
         basis, observed = basis @ turn, turn.T @ (turn.T @ observed).T
     boundary = tangent.boundary | (size < _NO_INFORMATION * problem.model.weights.sum())
     doubtful = np.flatnonzero(boundary & ~tangent.boundary & (size > 0))
@@ -97,9 +89,38 @@ def geometry(solution: Solution) -> Geometry:
     observed *= scale
     observed *= scale[:, None]
     inverse, flat = invert(observed)
-    pick = sparse.csr_array((scale, (kept, np.arange(len(kept)))), shape=(count, len(kept)))
-    edge = basis[:, np.flatnonzero(boundary)]
-    return Geometry(basis @ pick, scale, edge, inverse, flat, count, count - flat.shape[1])
+    free, edge = _columns(basis, ~boundary, scale), _columns(basis, boundary)
+    return Geometry(free, scale, edge, inverse, flat, count, count - flat.shape[1])
+
+
+def _finite(values: Array) -> Array:
+    """A copy, with zero for NaN."""
+    return values.copy() if np.isfinite(values).all() else np.nan_to_num(values)
+
+
+def _principal_axes(complete: sparse.csr_array, runs: list[slice], size: Array) -> sparse.csr_array:
+    """The rotation of each run of directions to its axes, whose information is put in `size`."""
+    first, widths = np.arange(len(size)), np.ones(len(size), int)
+    values, done = [], 0
+    for run in runs:
+        own, vectors = np.linalg.eigh(_finite(complete[run, run].toarray()))
+        size[run], first[run], widths[run] = np.abs(own), run.start, len(own)
+        values += [np.ones(run.start - done), vectors.ravel()]
+        done = run.stop
+    values.append(np.ones(len(size) - done))
+    ends = np.concatenate([[0], widths.cumsum()])
+    columns = np.arange(ends[-1]) + np.repeat(first - ends[:-1], widths)
+    return sparse.csr_array((np.concatenate(values), columns, ends), shape=complete.shape)
+
+
+def _columns(matrix: sparse.csr_array, kept: Array, scale: Array | None = None) -> sparse.csr_array:
+    """The columns that a mask keeps, each times its `scale`."""
+    entries = np.flatnonzero(kept[matrix.indices])
+    values, columns = matrix.data[entries], (kept.cumsum() - 1)[matrix.indices[entries]]
+    if scale is not None:
+        values *= scale[columns]
+    shape = matrix.shape[0], np.count_nonzero(kept)
+    return sparse.csr_array((values, columns, entries.searchsorted(matrix.indptr)), shape=shape)
 
 
 def twins(spec: Spec, theta: Array) -> dict[tuple[str, int, int], Array]:
@@ -148,7 +169,9 @@ def invert(information: Array) -> tuple[Array, Array]:
     if not failed:
         inverse, failed = linalg.lapack.dpotri(root, lower=True, overwrite_c=True)
         if not failed and inverse.trace() < 1 / _FLAT:
-            return inverse + np.tril(inverse, -1).T, np.zeros((len(inverse), 0))
+            whole = inverse + inverse.T  # one triangle of it is zero
+            np.fill_diagonal(whole, inverse.diagonal())
+            return whole, np.zeros((len(inverse), 0))
     values, vectors = np.linalg.eigh(information)
     kept = values > _FLAT
     return (vectors[:, kept] / values[kept]) @ vectors[:, kept].T, vectors[:, ~kept]
@@ -182,6 +205,23 @@ def full_table(spec: Spec) -> Records:
     return Records(cells.shape[1], values, designs, group=cells[0] if spec.schema.groups else None)
 
 
+def _identified_by_theorem(spec: Spec) -> bool:
+    """Whether this is a plain latent class model that is known to be generically identified.
+
+    It is if its items fall into three sets whose numbers of patterns, each counted up to the K
+    classes, add up to 2K + 2. See Allman, Matias and Rhodes (2009), Ann. Statist. 37, 3099-3132.
+    """
+    (prior, *items), constraints = spec.components, spec.constraints
+    if constraints.ties.size or constraints.restrictions or spec.schema.groups:
+        return False
+    if not all(isinstance(own, Item) for own in items):
+        return False
+    patterns, classes = [1, 1, 1], len(prior.classes)
+    for size in sorted((own.size for own in items), reverse=True):
+        patterns[patterns.index(min(patterns))] *= size
+    return sum(min(own, classes) for own in patterns) >= 2 * classes + 2
+
+
 def _structural_null(design: Design, count: int) -> tuple[int, Array] | None:
     """The rank deficit of the Jacobian at a generic point, and the parameters that it involves."""
     spec, shape = design.spec, table_shape(design.spec)
@@ -189,6 +229,8 @@ def _structural_null(design: Design, count: int) -> tuple[int, Array] | None:
         return None
     if math.prod(shape) * len(spec.schema.groups or "1") > _MOST_CELLS:
         return None
+    if _identified_by_theorem(spec):
+        return 0, np.zeros(spec.size, bool)
     table, problem = full_table(spec), design.problem
     model = assemble.model(spec, assemble.Units(table, np.ones(table.rows)))
     jitter = np.random.default_rng(0).uniform(0.1, 1, spec.size)

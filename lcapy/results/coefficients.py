@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,20 +23,31 @@ if TYPE_CHECKING:
 
 def reported(spec: Spec, theta: Array) -> Derived:
     """The user's parameters, as functions of the internal ones."""
-    parts = [part for own in spec.components for part in _reported(own, theta)]
+    runs = itertools.groupby(spec.components, _form)
+    parts = [_reported(list(alike), theta) for _, alike in runs]
     return stack(parts, spec.size, spec.parameters.order)
 
 
-def _reported(own: Component, theta: Array) -> list[Local]:
+def _form(own: Component) -> Hashable:
+    """Equal for components that report each of their sets by the same function."""
+    return (own.family, own.size) if isinstance(own, Item) else own
+
+
+def _reported(alike: list[Component], theta: Array) -> Local:
+    own, positions = alike[0], np.concatenate([each.positions for each in alike])
+    if isinstance(own, Item):
+        return differentiate(own.report, theta, positions, own.relative())
     if isinstance(own, Predicted):
-        return [Local(own.report(theta[at]), own.affine[0], at) for at in own.positions]
-    if isinstance(own, Item) and own.positions.size > 40:
-        return [differentiate(own.report, theta, at, own.relative()) for at in own.positions]
+        slopes = np.broadcast_to(own.affine[0], (own.sets, own.size, own.size))
+        return Local(own.report(theta[positions]), slopes, positions)
+
+    def report(batch: Array) -> Array:
+        return own.report(batch.reshape(len(batch), *positions.shape)).reshape(len(batch), -1)
+
+    every = positions.ravel()
     if own.relative().any():
-        return [differentiate(own.report, theta, own.positions, own.relative())]
-    size = own.positions.size
-    slopes = own.report(np.eye(size).reshape(size, *own.positions.shape)).reshape(size, -1).T
-    return [Local(own.report(theta[own.positions]).ravel(), slopes, own.positions.ravel())]
+        return differentiate(report, theta, every, np.tile(own.relative(), own.sets))
+    return Local(report(theta[None, every])[0], report(np.eye(len(every))).T, every)
 
 
 def estimates(fit: Fit) -> Estimates:

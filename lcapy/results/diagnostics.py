@@ -52,7 +52,7 @@ def _search(fit: Fit) -> Iterator[Diagnostic]:
             "The gradient is not zero at these estimates, so they are not a maximum. Try more "
             "starts, fewer classes or a simpler model.",
         )
-    if run.start == "random" and np.prod(fit.spec.shape) > 1 and run.hits < 2 and not run.chosen:
+    if run.start == "random" and math.prod(fit.spec.shape) > 1 and run.hits < 2 and not run.chosen:
         how = "only one" if run.hits else "none"
         helped = "" if run.hits else " (the local search found it)"
         yield Diagnostic(
@@ -64,9 +64,10 @@ def _search(fit: Fit) -> Iterator[Diagnostic]:
 
 def _identification(fit: Fit) -> Iterator[Diagnostic]:
     geometry = fit.covariance.geometry
-    names = fit.params.index[fit.estimates.status == NOT_IDENTIFIED]
+    withheld = np.flatnonzero(fit.estimates.status == NOT_IDENTIFIED)
+    names = [fit.spec.parameters.names[at] for at in withheld]
     if geometry.identified:
-        if len(names) and fit.covariance.kind == "robust":
+        if names and fit.covariance.kind == "robust":
             yield Diagnostic(
                 "few_clusters",
                 f"{listing(names)} have no robust standard errors, because one cluster or case "
@@ -96,8 +97,8 @@ def _identification(fit: Fit) -> Iterator[Diagnostic]:
 
 
 def _sparse(fit: Fit) -> Iterator[Diagnostic]:
-    cells = goodness.table_cells(fit.spec)
-    if cells is not None and goodness.is_sparse(fit):
+    if goodness.is_sparse(fit):
+        cells = goodness.table_cells(fit.spec) or 0
         size = f"{cells:,}" if cells < 10**15 else f"about 10^{round(math.log10(cells))}"
         yield Diagnostic(
             "sparse_table",

@@ -30,6 +30,7 @@ from lcapy.results.run import Effort, Progress, Run, in_parallel
 from lcapy.syntax.formula import parse
 
 VCES = ("oim", "opg", "robust", "bootstrap")
+_PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]
 
 
 def fit(
@@ -200,7 +201,8 @@ def conclude(design: Design, solution: Solution, vce: str, run: Run) -> Fit:
 def _check_possible(design: Design) -> None:
     """Refuse constraints that leave a variance at zero, or some rows impossible in every class."""
     problem, probabilities = design.problem, design.spec.constraints.simplex >= 0
-    if (problem.initial[design.spec.relative() & ~probabilities] < 1e-14).any():
+    low = ~probabilities & (problem.initial < 1e-14)
+    if low.any() and design.spec.relative()[low].any():
         raise ModelError("The constraints leave no positive variances. Fix each one above zero.")
     zeros = probabilities & (problem.initial == 0)
     if zeros.any():
@@ -220,8 +222,7 @@ def _check_possible(design: Design) -> None:
 def warn(findings: Sequence[Diagnostic]) -> None:
     """Give the findings that put conclusions in doubt as warnings, at the user's own line."""
     frame, level = inspect.currentframe(), 1
-    package = str(Path(__file__).parents[1] / "_")[:-1]
-    while frame is not None and frame.f_code.co_filename.startswith(package):
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     for finding in findings:
         if finding.warns:
