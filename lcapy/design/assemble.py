@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -121,7 +122,8 @@ class _Assembly:
         self.terms.append(Term(block, positions[order], (self.axis[own.latent],), states, owner))
 
     def add_stacked(self, block: Block, alike: Sequence[Component]) -> Array:
-        positions = np.hstack([own.positions[np.argsort(own.classes)] for own in alike])
+        orders = {classes: np.argsort(classes) for classes in {own.classes for own in alike}}
+        positions = np.concatenate([own.positions.take(orders[own.classes], 0) for own in alike], 1)
         scope = (self.axis[alike[0].latent],)
         self.terms.append(Term(block, positions, scope, np.arange(len(positions)), self.owner))
         return positions
@@ -162,7 +164,7 @@ class _Assembly:
             if own.group is not None:
                 row[~self.records.in_group(own.group)] = -1
             if self.fitting:
-                counts = np.bincount(row + np.intp(1), self.row_weights, own.size + 1)[1:]
+                counts = _level_counts(row, own.size, self.row_weights)
                 self.initial[own.positions] = counts + 1e-6 * counts.sum() + 1e-100
         self.add_stacked(Probabilities(codes, np.array([own.size for own in items])), items)
 
@@ -172,7 +174,8 @@ class _Assembly:
         for at, own in enumerate(items):
             assert isinstance(own, Regressed)
             shift, scales[at], _ = own.family.units
-            values[at] = (own.response(self.records) - shift) / scales[at]
+            np.subtract(own.response(self.records), shift, out=values[at])
+            values[at] /= scales[at]
             if own.group is not None:
                 values[at, ~self.records.in_group(own.group)] = np.nan
             floors[at] = self.floor(values[at])
@@ -182,9 +185,7 @@ class _Assembly:
     def floor(self, values: Array) -> float:
         if not self.fitting:
             return 0.0
-        return (
-            resolution_floor(values[~np.isnan(values)]) if np.prod(self.spec.shape) > 1 else 1e-14
-        )
+        return resolution_floor(values) if math.prod(self.spec.shape) > 1 else 1e-14
 
     def seen(self, own: Predicted) -> Array:
         seen = np.any([self.records.observed(r.name) for r in own.responses], axis=0)
@@ -245,6 +246,13 @@ class _Assembly:
         else:
             block = _tabulated(table, records.rows)
         self.add(block, own, own.positions, owner)
+
+
+def _level_counts(codes: Array, levels: int, weights: Array) -> Array:
+    if levels > 4 or len(codes) < 2_000:
+        return np.bincount(codes + np.intp(1), weights, levels + 1)[1:]
+    # Adding to the same few bins again and again is slow, since each sum waits for the last.
+    return np.array([(codes == level) @ weights for level in range(levels)])
 
 
 def _tabulated(block: Regression, rows: int) -> Block:

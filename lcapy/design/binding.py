@@ -106,12 +106,13 @@ def specify(graph: ModelGraph, plan: Plan, schema: Schema, sample: Sample) -> Sp
 
 def _simplexes(components: tuple[Component, ...]) -> np.ndarray:
     """For each parameter, the first of the probabilities that it sums to one with, or -1."""
-    parts = []
+    firsts, sizes = [], []
     for own in components:
         direct = isinstance(own, Item) or (isinstance(own, Membership) and own.scaling is None)
-        first = own.positions[:, 0] if direct else np.full(own.sets, -1)
-        parts.append(np.repeat(first, own.size))
-    return np.concatenate(parts)
+        size = own.size
+        firsts += [own.start + at * size if direct else -1 for at in range(own.sets)]
+        sizes += [size] * own.sets
+    return np.repeat(firsts, sizes)
 
 
 def _collinear(spec: Spec) -> list[Diagnostic]:

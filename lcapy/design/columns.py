@@ -74,7 +74,7 @@ class Column:
             return _from_floats(self.name, values)
         present = _present(values, len(self.levels))
         if present.all():
-            return replace(self, values=values)
+            return Column(self.name, values, self.levels, self.numeric, self.ordered)
         recode = np.append(np.where(present, np.cumsum(present) - 1, -1), -1).astype(values.dtype)
         levels = tuple(level for level, kept in zip(self.levels, present, strict=True) if kept)
         return replace(self, values=recode[values], levels=levels)
@@ -163,14 +163,11 @@ class Reader:
         if isinstance(dtype, np.dtype) and dtype.kind != "f" and not absent and len(source):
             whole = source.to_numpy()
             low, high = int(whole.min()), int(whole.max())
-            if high - low < limits.LEVELS and max(high, -low) <= _LARGEST_EXACT:
-                levels = tuple(map(float, range(low, high + 1)))
-                return Column(name, (whole - whole.dtype.type(low)).astype(np.int8), levels).take(
-                    slice(None)
-                )
+            if _is_narrow(low, high):
+                return _from_whole(name, whole, low, high)
         values = source.to_numpy(dtype=float, na_value=np.nan)
-        huge = dtype.kind != "f" and (np.abs(values) >= _LARGEST_EXACT).any()
-        if huge and labels and pd.Series(values).nunique() < source.nunique():
+        huge = labels and dtype.kind != "f" and (np.abs(values) >= _LARGEST_EXACT).any()
+        if huge and pd.Series(values).nunique() < source.nunique():
             raise DataError(
                 f"Column {name!r} holds codes too long to tell apart as numbers, such as "
                 f"{source.max()}. Recode them to smaller numbers."
@@ -295,8 +292,27 @@ def _refuse_broken_numbers(name: str, words: list[str], numbers_seen: int) -> No
         )
 
 
+def _is_narrow(low: float, high: float) -> bool:
+    """Whether every whole number from `low` to `high` could be a level."""
+    return 0 <= high - low < limits.LEVELS and max(high, -low) < _LARGEST_EXACT
+
+
+def _from_whole(name: str, values: Array, low: int, high: int) -> Column:
+    """Whole numbers whose extremes are `low` and `high`, with `low - 1` for missing."""
+    codes = (values - values.dtype.type(low)).astype(np.int8, copy=False)
+    found = Column(name, codes, tuple(map(float, range(low, high + 1))))
+    return found if high - low < 2 else found.take(slice(None))
+
+
 def _from_floats(name: str, values: Array) -> Column:
-    if (huge := np.abs(values) > _LARGEST).any():
+    low = float(np.fmin.reduce(values, initial=np.inf))
+    high = float(np.fmax.reduce(values, initial=-np.inf))
+    if _is_narrow(low, high) and low.is_integer() and high.is_integer():
+        filled = np.fmax(values, low - 1)
+        if (np.rint(filled) == filled).all():
+            return _from_whole(name, filled, int(low), int(high))
+    if max(high, -low) > _LARGEST:
+        huge = np.abs(values) > _LARGEST
         raise DataError(
             f"Column {name!r} holds {values[huge][0]:g} in {huge.sum():,} row(s), which is too "
             "large to fit. Correct those values, or list them in na_values=."

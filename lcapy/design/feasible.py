@@ -27,23 +27,26 @@ def feasible(components: Sequence[Component], space: Space, theta: Array) -> Arr
         mended = theta.copy()
         for own in components:
             if isinstance(own, Predicted):
-                mended[own.positions] = [_mended(own, values) for values in theta[own.positions]]
+                mended[own.positions] = _mended(own, theta[own.positions])
         if np.array_equal(mended, theta):
             break
         theta = space.project(mended[None])[0]
     return theta
 
 
-def _mended(own: Predicted, values: Array) -> Array:
-    values, variances = values.copy(), own.relative()
-    if (values[variances] <= 0).any():
-        values[variances] = values[variances].clip(_MARGIN)
-    elif isinstance(own, Correlated) and not own.is_definite(values):
-        values[variances] *= 2
-    cuts = np.array([label.kind == "cut" for label in own.labels], bool)
-    if (np.diff(values[cuts]) <= 0).any():
-        steps = _MARGIN * np.arange(cuts.sum())
-        level = values[cuts] - steps
-        raised, lowered = np.maximum.accumulate(level), np.minimum.accumulate(level[::-1])[::-1]
-        values[cuts] = (raised + lowered) / 2 + steps
-    return values
+def _mended(own: Predicted, sets: Array) -> Array:
+    """The parameters (sets, size), mended in place."""
+    variances = np.flatnonzero(own.relative())
+    cuts = [at for at, label in enumerate(own.labels) if label.kind == "cut"]
+    vanished = (sets[:, variances] <= 0).any(axis=1)
+    for values, low in zip(sets, vanished, strict=True):
+        if low:
+            values[variances] = values[variances].clip(_MARGIN)
+        elif isinstance(own, Correlated) and not own.is_definite(values):
+            values[variances] *= 2
+        if cuts and (np.diff(values[cuts]) <= 0).any():
+            steps = _MARGIN * np.arange(len(cuts))
+            level = values[cuts] - steps
+            raised, lowered = np.maximum.accumulate(level), np.minimum.accumulate(level[::-1])[::-1]
+            values[cuts] = (raised + lowered) / 2 + steps
+    return sets

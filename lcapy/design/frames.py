@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lcapy.errors import DataError, suggest
@@ -23,7 +24,7 @@ def as_frame(data: Any) -> pd.DataFrame:
             f"The data must be a pandas or polars DataFrame, not {type(data).__name__}. "
             "Convert it, or use lc.read(path) for a file or lc.datasets.load(name)."
         )
-    if not all(isinstance(name, str) for name in frame.columns):
+    if not all(isinstance(name, str) for name in frame.columns.tolist()):
         frame.columns = [str(name) for name in frame.columns]
     return frame
 
@@ -54,10 +55,16 @@ def require(frame: pd.DataFrame, name: object, role: str) -> None:
 
 
 def series(frame: pd.DataFrame, name: str, role: str) -> pd.Series:
+    position(frame, name, role)
+    return frame[name]
+
+
+def position(frame: pd.DataFrame, name: str, role: str) -> int:
+    """Where the one column of this name stands."""
     require(frame, name, role)
-    found = frame[name]
-    if isinstance(found, pd.DataFrame):
+    found = frame.columns.get_loc(name)
+    if not isinstance(found, int | np.integer):
         raise DataError(
-            f"The data have {found.shape[1]} columns named {name!r}. Rename or drop one."
+            f"The data have {len(frame.columns[found])} columns named {name!r}. Rename or drop one."
         )
-    return found
+    return int(found)

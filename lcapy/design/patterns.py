@@ -14,7 +14,7 @@ def collapse(columns: Iterable[Array], rows: int) -> tuple[Array, Array]:
 
     Only ranks are used, so the order does not change with a column's units either.
     """
-    key, span = np.zeros(rows, np.int64), 1
+    key, span = np.zeros(rows, np.int8), 1
     for column in columns:
         if column.dtype.kind == "f":
             ordered = np.sort(column)
@@ -30,6 +30,8 @@ def collapse(columns: Iterable[Array], rows: int) -> tuple[Array, Array]:
             span = len(first)
             if span == rows:
                 return first, key
+        largest = min(span * radix + abs(low), 2**62)
+        key = key.astype(np.min_scalar_type(-largest - 1), copy=False)  # narrow sums are faster
         key *= radix
         key += column
         if low:
@@ -39,11 +41,25 @@ def collapse(columns: Iterable[Array], rows: int) -> tuple[Array, Array]:
 
 
 def _numbered(values: Array) -> tuple[Array, Array]:
-    order = np.argsort(values)
-    ordered = values[order]
+    order, ordered = _sorted(values)
     new = np.ones(len(values), bool)
     new[1:] = ordered[1:] != ordered[:-1]
     del ordered
     rank = np.empty(len(values), np.int64)
     rank[order] = np.cumsum(new) - 1
     return order[new], rank
+
+
+def _sorted(values: Array) -> tuple[Array, Array]:
+    """The order that sorts floats or keys from 0, and the values in that order."""
+    bits = len(values).bit_length()
+    if values.dtype.kind == "f" or int(values.max(initial=0)).bit_length() + bits > 63:
+        order = np.argsort(values)
+        return order, values[order]
+    # Sorting is three times as fast as argsort, so each key carries its row in its low bits.
+    packed = np.left_shift(values, bits, dtype=np.int64)
+    packed |= np.arange(len(values))
+    packed.sort()
+    order = packed & ((1 << bits) - 1)
+    packed >>= bits
+    return order, packed

@@ -6,6 +6,7 @@ import graphlib
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -30,7 +31,7 @@ class Rule:
     predictors: str
     options: Mapping[str, Any]
 
-    @property
+    @cached_property
     def columns(self) -> dict[str, str | float]:
         """The options whose value is a column or a number that stands for one."""
         return {k: v for k, v in self.options.items() if k in COLUMN_OPTIONS or k in SHIFTS}
@@ -69,19 +70,15 @@ class Plan:
 
 def resolve(graph: ModelGraph, frame: pd.DataFrame, measured: bool = False) -> Plan:
     latents = {latent.name: latent for latent in graph.latents or (NO_LATENT,)}
-    by_class: dict[str, dict[int, Rule]] = {}
+    stated_in: dict[str, list[int]] = {}  # each response's equations
     latent_of: dict[str, str] = {}
-    first_equation: dict[str, int] = {}
     pairs: dict[tuple[str, str], tuple[str, ...] | None] = {}
     uniform: list[tuple[str, ...]] = []
     for at, equation in enumerate(graph.equations):
         responses = _responses(equation, frame)
         for name in responses:
-            latent = _latent(name, equation, latent_of, latents)
-            first_equation.setdefault(name, at)
-            rules = by_class.setdefault(name, {})
-            for number in equation.classes or range(1, latent.classes + 1):
-                rules[number - 1] = _refined(rules.get(number - 1), equation)
+            _assign_latent(name, equation, latent_of, latents)
+            stated_in.setdefault(name, []).append(at)
         if structure := _structure(equation, responses):  # it replaces any earlier one
             pairs = {pair: None for pair in pairs if not set(pair) <= set(responses)}
             uniform = [names for names in uniform if not set(names) <= set(responses)]
@@ -89,11 +86,11 @@ def resolve(graph: ModelGraph, frame: pd.DataFrame, measured: bool = False) -> P
             pairs.update(dict.fromkeys(itertools.combinations(responses, 2)))
         if structure in ("exchangeable", "identity"):
             uniform.append(tuple(responses))
-    order = {name: at for at, name in enumerate(by_class)}
+    order = {name: at for at, name in enumerate(stated_in)}
     pairs = {(min(p, key=order.__getitem__), max(p, key=order.__getitem__)): None for p in pairs}
     for pair in graph.associations:
         for name in (pair.left, pair.right):
-            if name not in by_class:
+            if name not in stated_in:
                 frames.require(frame, name, "named in ~~")
                 raise ModelError(f"{name!r} is named in ~~ but is not a response. Add {name} ~ 1.")
         left, right = sorted((pair.left, pair.right), key=order.__getitem__)
@@ -101,7 +98,13 @@ def resolve(graph: ModelGraph, frame: pd.DataFrame, measured: bool = False) -> P
     for left, right in pairs:
         if latent_of[left] != latent_of[right]:
             raise ModelError(f"{left} ~~ {right} joins responses of different latent variables.")
-    rules_of = {n: _merged(n, own, latents[latent_of[n]]) for n, own in by_class.items()}
+    rules_of, by_equations = {}, {}
+    for name, own in stated_in.items():
+        latent, key = latents[latent_of[name]], (latent_of[name], *own)
+        if key not in by_equations:
+            by_equations[key] = _rules(name, [graph.equations[at] for at in own], latent)
+        rules_of[name] = by_equations[key]
+    first_equation = {name: own[0] for name, own in stated_in.items()}
     priors = tuple(_prior(latent, latents, frame) for latent in latents.values())
     for prior in priors:
         _check_prior(prior, latent_of, measured)
@@ -137,24 +140,23 @@ def _responses(equation: Equation, frame: pd.DataFrame) -> list[str]:
     names: list[str] = []
     for response in equation.responses:
         if isinstance(response, Span):
-            for end in (response.first, response.last):
-                frames.series(frame, end, "a response")
-            first, last = (frame.columns.get_loc(end) for end in (response.first, response.last))
+            ends = response.first, response.last
+            first, last = (frames.position(frame, end, "a response") for end in ends)
             if first > last:
                 raise ModelError(
                     f"In {response}, {response.last!r} comes before {response.first!r} in the "
                     "data. Swap them, or list the columns with +."
                 )
-            names += list(frame.columns[first : last + 1])
+            names += frame.columns.tolist()[first : last + 1]
         else:
             frames.require(frame, response, "a response")
             names.append(response)
     return list(dict.fromkeys(names))
 
 
-def _latent(
+def _assign_latent(
     name: str, equation: Equation, latent_of: dict[str, str], latents: Mapping[str, Latent]
-) -> Latent:
+) -> None:
     stated = equation.latent if "" not in latents else ""
     if stated is None and name not in latent_of:
         raise ModelError(
@@ -164,7 +166,6 @@ def _latent(
     known = latent_of.setdefault(name, stated or "")
     if stated not in (None, known):
         raise ModelError(f"{name!r} cannot depend on both {known} and {stated}. Choose one.")
-    return latents[known]
 
 
 def _refined(earlier: Rule | None, equation: Equation) -> Rule:
@@ -179,7 +180,12 @@ def _refined(earlier: Rule | None, equation: Equation) -> Rule:
     return Rule((), " + ".join(texts) or "1", {**kept, **options})
 
 
-def _merged(name: str, by_class: dict[int, Rule], latent: Latent) -> tuple[Rule, ...]:
+def _rules(name: str, equations: Sequence[Equation], latent: Latent) -> tuple[Rule, ...]:
+    """What `equations` say of a response, with one rule for all classes that are alike."""
+    by_class: dict[int, Rule] = {}
+    for equation in equations:
+        for number in equation.classes or range(1, latent.classes + 1):
+            by_class[number - 1] = _refined(by_class.get(number - 1), equation)
     absent = [number + 1 for number in range(latent.classes) if number not in by_class]
     if absent:
         raise ModelError(
@@ -265,6 +271,8 @@ def _causal_order(
         response: [name for rule in own for name in variables[rule.predictors] if name in rules]
         for response, own in rules.items()
     }
+    if not any(causes.values()):
+        return tuple(rules)
     try:
         return tuple(graphlib.TopologicalSorter(causes).static_order())
     except graphlib.CycleError as error:

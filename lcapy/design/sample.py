@@ -74,7 +74,7 @@ def gather(
     reader = Reader(frame, settings.na_values)
     freq = weighting.weight_column(frame, settings.freq, "freq")
     weights = weighting.weight_column(frame, settings.weights, "weights")
-    person, ids = None, pd.Index([])
+    person = None
     if settings.id is not None:
         person, ids = weighting.identifiers(frame, settings.id, "id")
     chosen = select(plan, reader, settings, freq, weights, person)
@@ -86,7 +86,9 @@ def gather(
     texts += [rule.predictors for response in responses.values() for rule in response.rules]
     learnt = {}
     for text in dict.fromkeys(texts):
-        columns = {n: c.take(subset) for n, c in terms.variables_in(text, reader).items()}
+        columns = terms.variables_in(text, reader)
+        if len(rows) < len(frame):
+            columns = {name: own.take(rows) for name, own in columns.items()}
         learnt[text] = terms.learn(text, columns, None if freq is None else freq[subset])
         fitted.update({name: own for name, own in columns.items() if name not in fitted})
     findings = suspects.examine(reader, responses, fitted, freq)

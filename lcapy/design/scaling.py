@@ -10,6 +10,7 @@ from lcapy.arrays import Array
 
 # Just above the rounding of single precision, in which many data files store their numbers.
 _COLLINEAR = 2e-7
+_PROBE = 4_000  # values, among which continuous data already have a gap too small to matter
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,8 @@ class Scaling:
     intercept: bool
 
     def apply(self, design: Array) -> Array:
-        return self.transform @ (design[self.kept] - self.centre[:, None])
+        kept = design if len(self.kept) == len(design) else design[self.kept]
+        return self.transform @ (kept - self.centre[:, None])
 
     def coefficients(self) -> Array:
         """The matrix that turns internal coefficients into the user's."""
@@ -62,10 +64,14 @@ def learn(design: Array, weights: Array, intercept: bool) -> Scaling:
 
 
 def resolution_floor(values: Array) -> float:
-    """The variance under which a class has collapsed onto tied values."""
-    gaps = np.diff(np.sort(values))
-    gaps = gaps[gaps > 0]
-    if not len(gaps):
+    """The variance under which a class has collapsed onto tied values. NaN is left out."""
+    values = values[~np.isnan(values)]
+    if not len(values):
         return 0.0
     variance = float(values.var())
-    return float(np.clip(gaps.min() ** 2 / 50, 1e-12 * variance, 1e-2 * variance))
+    for some in (values[:_PROBE], values):
+        gaps = np.diff(np.sort(some))
+        least = float(gaps[gaps > 0].min(initial=np.inf)) ** 2 / 50
+        if least <= 1e-12 * variance or len(some) == len(values):
+            break
+    return min(max(least, 1e-12 * variance), 1e-2 * variance) if least < np.inf else 0.0

@@ -70,14 +70,14 @@ def select(
         if person is not None:  # a person's value may stand on any one of their rows
             known = np.bincount(person[used], ~absent[used], minlength=person.max() + 1) > 0
             absent = ~known[person]
-        _refuse_empty(name, absent, used)
+        _refuse_empty(name, ~absent, used)
         drop_lacking(absent, f"lack {name!r} ({role})")
     if settings.missing == "listwise":
         incomplete = np.zeros(len(used), bool)
         for name, rules in plan.rules.items():
-            absent = ~records.seen(name, rules, reader)
-            _refuse_empty(name, absent, used)
-            incomplete |= absent
+            seen = records.seen(name, rules, reader)
+            _refuse_empty(name, seen, used)
+            incomplete |= ~seen
         drop(incomplete, "are incomplete, under listwise deletion", False)
     if not used.any():
         raise DataError(f"No rows are left to fit: {reasons()}.")
@@ -125,15 +125,16 @@ def _add_responses(found: Selection, plan: Plan, reader: Reader) -> tuple[Array,
     constant = []
     for name, rules in plan.rules.items():
         seen = records.has_value(name, rules, reader)
-        _refuse_empty(name, ~seen, found.weighted)
-        valued = seen.copy()
+        _refuse_empty(name, seen, found.weighted)
+        valued = seen
         for needed in records.needs(rules, reader):
             absent = reader.columns[needed].missing
-            _refuse_empty(needed, absent, seen & found.weighted)
+            _refuse_empty(needed, ~absent, seen & found.weighted)
             lacking[needed] = lacking.get(needed, False) | (valued & absent)
-            seen &= ~absent
-        fitted = seen & found.weighted
-        column = reader.columns[name].take(slice(None) if fitted.all() else fitted)
+            seen = seen & ~absent
+        column, fitted = reader.columns[name], seen & found.weighted
+        if not fitted.all():
+            column = column.take(fitted)
         if (
             column.levels is not None
             and len(column.levels) == 1
@@ -154,14 +155,15 @@ def _add_responses(found: Selection, plan: Plan, reader: Reader) -> tuple[Array,
     return informed, lacking
 
 
-def _refuse_empty(name: str, absent: Array, rows: Array) -> None:
-    if rows.any() and not (rows & ~absent).any():
+def _refuse_empty(name: str, present: Array, rows: Array) -> None:
+    if (rows & present).any():
+        return
+    if rows.any():
         raise DataError(
             f"Column {name!r} is missing in every row that could use it. Remove it from the model, "
             "or check how it was read."
         )
-    if not rows.any():
-        raise DataError(f"No row with a positive weight is left to fit {name!r}.")
+    raise DataError(f"No row with a positive weight is left to fit {name!r}.")
 
 
 def _cases(rows: Array, freq: Array | None) -> str:

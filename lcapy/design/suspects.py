@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -74,13 +75,17 @@ def _odd_numbers(column: Column, scale: bool) -> tuple[float, ...]:
 
     Single digits count only for a `scale` of categories, since a count may well reach them.
     """
-    if not all(isinstance(level, float) for level in column.levels or ()):
+    values: Any = column.values if column.levels is None else column.levels
+    if column.levels is None:
+        extremes = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    elif values and all(isinstance(level, float) for level in values):
+        extremes = min(values), max(values)
+    else:
         return ()
-    values = column.values if column.levels is None else np.array(column.levels, float)
-    extremes = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     if _SENTINELS.isdisjoint(extremes):
         return ()
-    distinct = np.unique(values[~np.isnan(values)])
+    distinct = np.unique(values)
+    distinct = distinct[~np.isnan(distinct)]
     usual = distinct[~np.isin(distinct, list(_SENTINELS))]
     if len(usual) < 2:
         return ()

@@ -120,7 +120,9 @@ def _columns(matrix: sparse.csr_array, kept: Array, scale: Array | None = None) 
     if scale is not None:
         values *= scale[columns]
     shape = matrix.shape[0], np.count_nonzero(kept)
-    return sparse.csr_array((values, columns, entries.searchsorted(matrix.indptr)), shape=shape)
+    found = sparse.csr_array((values, columns, entries.searchsorted(matrix.indptr)), shape=shape)
+    found.sort_indices()  # or some later use would, and sums would depend on what came before
+    return found
 
 
 def twins(spec: Spec, theta: Array) -> dict[tuple[str, int, int], Array]:

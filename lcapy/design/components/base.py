@@ -73,8 +73,8 @@ class Component(ABC):
 
     @property
     def positions(self) -> Array:
-        stop = self.start + self.sets * self.size
-        return np.arange(self.start, stop).reshape(self.sets, self.size)
+        sets, size = self.sets, self.size
+        return np.arange(self.start, self.start + sets * size).reshape(sets, size)
 
     @property
     @abstractmethod

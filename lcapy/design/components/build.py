@@ -162,13 +162,10 @@ class _Builder:
                     f"{label(self.schema.groups[group])}"
                     ', so it needs invariant="measurement", or must be left out.'
                 )
+        rule_of = [{n: at for at, r in enumerate(own.rules) for n in r.classes} for own in members]
         alike: dict[tuple[int, ...], list[int]] = {}
         for number in range(self.sizes[first.latent]):
-            rules = tuple(
-                next(at for at, rule in enumerate(own.rules) if number in rule.classes)
-                for own in members
-            )
-            alike.setdefault(rules, []).append(number)
+            alike.setdefault(tuple([own[number] for own in rule_of]), []).append(number)
         for rules, classes in alike.items():
             place: dict[str, Any] = {
                 "latent": first.latent,

@@ -41,7 +41,8 @@ class Membership(Component):
 
     @property
     def omitted(self) -> list[str]:
-        return [name for at, name in enumerate(self.terms.names) if at not in self.columns]
+        kept = set(self.columns.tolist())
+        return [name for at, name in enumerate(self.terms.names) if at not in kept]
 
     @property
     def size(self) -> int:
@@ -62,30 +63,37 @@ class Membership(Component):
         The matrix is (sets * columns, terms). A latent predictor is coded against its first class.
         """
         parents = self.prior.parents
-        states = np.array(list(itertools.product(*self.parent_classes)), int).reshape(self.sets, -1)
+        states, columns = list(itertools.product(*self.parent_classes)), self.columns.tolist()
         every = [((), factors) for factors in dict.fromkeys(self.terms.term_of)]
-        names, matrix = [], []
+        names, places = [], []
         for latents, factors in self.prior.terms or every:
             axes = [parents.index(name) for name in latents]
             for levels in itertools.product(*(range(1, len(self.parent_classes[a])) for a in axes)):
-                dummy = (states[:, axes] == levels).all(axis=1)
+                dummy = [tuple(state[axis] for axis in axes) == levels for state in states]
                 prefix = [
                     f"{name}={level + 1}" for name, level in zip(latents, levels, strict=True)
                 ]
-                for at, column in enumerate(self.columns):
+                for at, column in enumerate(columns):
                     if set(self.terms.term_of[column]) == set(factors):
                         own = [self.terms.names[column]] if factors or not prefix else []
                         names.append(":".join(prefix + own))
-                        matrix.append(np.outer(dummy, np.arange(len(self.columns)) == at).ravel())
-        return names, np.array(matrix, float).reshape(len(names), self.sets * len(self.columns)).T
+                        places.append((at, dummy))
+        matrix = np.zeros((len(states), len(columns), len(names)))
+        for term, (at, dummy) in enumerate(places):
+            matrix[:, at, term] = dummy
+        return names, matrix.reshape(len(states) * len(columns), len(names))
 
     @cached_property
     def _reporting(self) -> Array:
         """From one class's internal coefficients in all sets to its reported terms."""
-        scale = np.eye(1) if self.scaling is None else self.scaling.coefficients()
-        inverse = self.coding[1] if self.sets == 1 else np.linalg.pinv(self.coding[1]).T
-        inverse = np.where(np.abs(inverse) < 1e-12, 0.0, inverse)
-        return inverse.T @ np.kron(np.eye(self.sets), scale)
+        inverse = self.coding[1].T
+        if self.sets > 1:
+            inverse = np.linalg.pinv(self.coding[1])
+            inverse[np.abs(inverse) < 1e-12] = 0
+        if self.scaling is None:
+            return inverse
+        by_set = inverse.reshape(-1, len(self.columns))
+        return (by_set @ self.scaling.coefficients()).reshape(inverse.shape)
 
     @cached_property
     def labels(self) -> list[Label]:
@@ -101,7 +109,8 @@ class Membership(Component):
             np.log(np.maximum(values, 1e-300)) if self.scaling is None else values
         )
         base = self.classes.index(self.base)
-        return (np.delete(logits, base, axis=-2) - logits[..., base, None, :]) @ self._reporting.T
+        others = [at for at in range(len(self.classes)) if at != base]
+        return (logits.take(others, axis=-2) - logits[..., base, None, :]) @ self._reporting.T
 
     def internal(self, reported: Array) -> Array:
         logits = np.insert(reported, self.classes.index(self.base), 0, axis=0) @ self.coding[1].T

@@ -41,7 +41,8 @@ class Side:
     @property
     def omitted(self) -> list[str]:
         columns = range(self.cutpoints and self.terms.has_intercept, len(self.terms.names))
-        return [self.terms.names[at] for at in columns if at not in self.kept]
+        kept = set(self.kept.tolist())
+        return [self.terms.names[at] for at in columns if at not in kept]
 
     def design(self, records: Records) -> Array:
         raw = raw_design(self.terms, records, self.cutpoints)
