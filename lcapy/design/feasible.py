@@ -38,9 +38,8 @@ def _mended(own: Predicted, sets: Array) -> Array:
     """The parameters (sets, size), mended in place."""
     variances = np.flatnonzero(own.relative())
     cuts = [at for at, label in enumerate(own.labels) if label.kind == "cut"]
-    vanished = (sets[:, variances] <= 0).any(axis=1)
-    for values, low in zip(sets, vanished, strict=True):
-        if low:
+    for values in sets:
+        if (values[variances] <= 0).any():
             values[variances] = values[variances].clip(_MARGIN)
         elif isinstance(own, Correlated) and not own.is_definite(values):
             values[variances] *= 2

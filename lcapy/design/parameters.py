@@ -62,6 +62,7 @@ class Parameters:
         keys, counts, auxiliary = [], [], []  # the first two for each class of each component
         for component in components:
             texts = [_written(own, component, latents) for own in component.labels]
+            is_auxiliary = [own.kind not in ("coef", "cut") for own in component.labels]
             group = -1 if component.group is None else component.group
             key = not isinstance(component, Membership), group, latents[component.latent]
             classes = component.reported_classes
@@ -69,9 +70,7 @@ class Parameters:
             names += [text + tail for tail in tails for text in texts]
             keys += [(*key, number) for number in classes]
             counts += [len(texts)] * len(classes)
-            auxiliary += [own.kind not in ("coef", "cut") for own in component.labels] * len(
-                classes
-            )
+            auxiliary += is_auxiliary * len(classes)
         by_parameter = np.array(keys, int).reshape(-1, 4).repeat(counts, axis=0)
         # Where each stands among the components' reports, laid end to end.
         self.order = np.lexsort([auxiliary, *by_parameter.T[::-1]])

@@ -16,7 +16,7 @@ from lcapy.design.spec import Spec
 from lcapy.inference.covariance import Local, differentiate
 from lcapy.results.network import Network
 
-_ROWS = 4_096
+_ROWS, _NARROW_ROWS = 4_096, 32_768  # in a chunk
 _ELEMENTS = 400_000
 
 
@@ -69,11 +69,11 @@ def shares_vary(spec: Spec) -> bool:
     return any(own.terms.variables for own in spec.memberships)
 
 
-def average(function: Callable[[Records], Array], rows: Rows) -> Array:
+def average(function: Callable[[Records], Array], rows: Rows, size: int = _ROWS) -> Array:
     """The weighted mean of (..., rows), over the rows in which it is not NaN."""
     total: Any = 0.0
     weight: Any = 0.0
-    for records, weights in rows.chunks():
+    for records, weights in rows.chunks(size):
         values = function(records)
         if values.shape[-1] == 1 < records.rows:
             return values[..., 0]
@@ -91,7 +91,15 @@ def share_values(
 ) -> Array:
     """The mean prior probabilities alone, in the shape of the latent variables `kept`."""
     network = Network(spec, theta, ancestry(spec, group, kept))
-    return average(lambda records: network.joint(network.factors(records), kept), rows)
+    size = _chunk_size(network, kept)
+    return average(lambda records: network.joint(network.factors(records), kept), rows, size)
+
+
+def _chunk_size(network: Network, kept: Sequence[str]) -> int:
+    """Rows to take at once: more if they have few terms, and fewer if they have many cells."""
+    most = _ELEMENTS // network.cells(kept)
+    terms = max(len(own.terms.names) for own in network.owners)
+    return max(min(most, _ROWS), min(most // terms, _NARROW_ROWS), 64)
 
 
 def shares(spec: Spec, theta: Array, rows: Rows, group: int | None, kept: Sequence[str]) -> Local:
@@ -113,7 +121,7 @@ def mean_product(network: Network, rows: Rows, kept: Sequence[str]) -> Local:
         rows = Rows(rows.records.take(slice(1)), np.ones(1))
     values: Any = 0.0
     slopes: Any = 0.0
-    for records, weights in rows.chunks(int(np.clip(_ELEMENTS // network.cells(kept), 64, _ROWS))):
+    for records, weights in rows.chunks(_chunk_size(network, kept)):
         own, derivatives = network.totals(records, weights / rows.weights.sum(), kept)
         values, slopes = values + own, slopes + derivatives
     return Local(values, slopes, network.positions)

@@ -35,7 +35,8 @@ class Network:
         product = np.ones((1,) * (len(names) + 1))
         for at, (factor, scope) in enumerate(zip(factors, self.scopes, strict=True)):
             padded = factor.reshape(*factor.shape[:-1], *[1] * (len(names) - len(scope)), -1)
-            product = product * np.moveaxis(padded, range(len(scope)), [*map(names.index, scope)])
+            axes = [*scope, *(name for name in names if name not in scope)]
+            product = product * padded.transpose(*map(axes.index, names), len(names))
             if done := set(scope).difference(kept, *self.scopes[at + 1 :]):
                 product = product.sum(axis=tuple(map(names.index, done)), keepdims=True)
         return product.reshape(*(self.sizes[name] for name in kept), -1)

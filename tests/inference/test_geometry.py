@@ -1,5 +1,7 @@
 """Standard errors where information is scarce, cancels, or depends on an arbitrary share."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,9 @@ import statsmodels.formula.api as smf
 from scipy import special
 
 import lcapy as lc
+from lcapy.design.binding import bind
+from lcapy.design.settings import Settings
+from lcapy.inference import covariance, identification
 
 
 @pytest.mark.filterwarnings("ignore:overflow:RuntimeWarning")
@@ -35,3 +40,29 @@ def test_twin_classes_have_no_standard_errors():
     with pytest.warns(lc.LcapyWarning, match="not_identified"):
         fit = lc.fit("y ~ 1 | C(2), family=poisson", data)
     assert fit.bse.isna().all()
+
+
+def test_the_theorem_claims_only_models_whose_jacobian_has_full_rank(monkeypatch):
+    theorem, claimed = identification._identified_by_theorem, []
+    monkeypatch.setattr(identification, "_identified_by_theorem", lambda spec: False)
+    shapes = [(2,) * items for items in range(2, 8)] + [(3, 3), (3, 3, 3), (4, 3, 2, 2), (5, 5, 2)]
+    for shape, classes in itertools.product(shapes, range(1, 6)):
+        data = pd.DataFrame(itertools.product(*map(range, shape))).add_prefix("y")
+        graph = lc.parse(f"y0..y{len(shape) - 1} ~ 1 | C({classes})")
+        design = bind(graph, pd.concat([data, data]), Settings())
+        if theorem(design.spec):
+            claimed.append((shape, classes))
+            count = classes * (1 + sum(shape) - len(shape)) - 1
+            assert identification._structural_null(design, count)[0] == 0
+    assert ((2, 2, 2), 2) in claimed and ((2,) * 5, 3) in claimed
+    assert ((2, 2, 2, 2), 3) not in claimed  # Goodman's model, with a rank of 13 for 14 parameters
+
+
+@pytest.mark.filterwarnings("ignore::lcapy.LcapyWarning")
+@pytest.mark.parametrize("classes", [2, 3, 4])
+def test_the_delta_method_is_the_same_with_sparse_matrices(monkeypatch, classes):
+    model, data = f"A + B + C + D ~ 1 | L({classes})", lc.datasets.load("values")
+    fit = lc.fit(model, data, constraints=["P(A=1)[1] = 0.3"])
+    dense = fit.lcmean().frame["std_err"]
+    monkeypatch.setattr(covariance, "_DENSE_UP_TO", 0)
+    np.testing.assert_allclose(fit.lcmean().frame["std_err"], dense, rtol=1e-10)
