@@ -17,6 +17,7 @@ from lcapy.design.records import Records
 from lcapy.design.spec import Spec
 from lcapy.engine.expectation import Workspace
 from lcapy.engine.information import unit_scores
+from lcapy.engine.matrices import Matrix, dense
 from lcapy.engine.newton import Solution
 
 _NO_INFORMATION = 1e-8  # for each case, even if classes were observed
@@ -98,12 +99,12 @@ def _finite(values: Array) -> Array:
     return values.copy() if np.isfinite(values).all() else np.nan_to_num(values)
 
 
-def _principal_axes(complete: sparse.csr_array, runs: list[slice], size: Array) -> sparse.csr_array:
+def _principal_axes(complete: Matrix, runs: list[slice], size: Array) -> sparse.csr_array:
     """The rotation of each run of directions to its axes, whose information is put in `size`."""
     first, widths = np.arange(len(size)), np.ones(len(size), int)
     values, done = [], 0
     for run in runs:
-        own, vectors = np.linalg.eigh(_finite(complete[run, run].toarray()))
+        own, vectors = np.linalg.eigh(_finite(dense(complete[run, run])))
         size[run], first[run], widths[run] = np.abs(own), run.start, len(own)
         values += [np.ones(run.start - done), vectors.ravel()]
         done = run.stop
