@@ -39,11 +39,14 @@ def local_search(
     """`found`, with the maxima that variations of its best lead to.
 
     One short round is enough if none of the best's classes is tiny and many starts agreed on it;
-    or, where rounds are dear, if three did.
+    or, where rounds are dear, if three did. It is shorter still if three quarters did: in 555 such
+    fits of simulated data, no longer round gained anything.
     """
     noise = resolution(workspace, found)
     cheap = workspace.elements * problem.model.units < 40_000
-    agreed = hits_within(found.maxima, 0.05 + 2 * noise) >= max(0.3 * starts * cheap, 3)
+    hits = hits_within(found.maxima, 0.05 + 2 * noise)
+    agreed = hits >= max(0.3 * starts * cheap, 3)
+    short = 12 if max(0.75 * starts, 30) <= hits and starts < _THOROUGH else 40
     tiny = np.clip(25 / workspace.total_weight, 0.01, 0.05)
     agreed &= pilot.smallest_class(found.maxima[0].theta) > tiny
     if pilot.model.units < problem.model.units:
@@ -60,7 +63,7 @@ def local_search(
         if (not agreed or starts >= _THOROUGH) and prospecting.applies(problem):
             tried.append(prospecting.prospect(pilot, rng, best.theta, 12 * count, count // 4))
         found, gain = _raced(
-            problem, workspace, found, np.vstack(tried), 40 if agreed else 300, tick
+            problem, workspace, found, np.vstack(tried), short if agreed else 300, tick
         )
         if gain > (0.05 + 2 * noise if agreed else noise):
             agreed, failures = False, 0

@@ -51,6 +51,8 @@ class Gaussian(Limited):
 
     def _points(self, y: Array, extras: Extras) -> Array:
         """A finite value for each row: itself, its one limit, or its interval's middle."""
+        if not self.columns:
+            return y
         lower, upper = self._interval(y, extras)
         lower = np.where(np.isinf(lower), upper, lower)
         return np.where(np.isinf(upper), lower, (lower + upper) / 2)
@@ -68,6 +70,8 @@ class Gaussian(Limited):
         return (lower > -np.inf) | (upper < np.inf)
 
     def invalid(self, y: Array, extras: Extras) -> tuple[Array, str]:
+        if not self.columns:
+            return np.isinf(y), "finite numbers"
         lower, upper = self._interval(y, extras)
         left, right = _limits(extras, "censor", len(y))
         floor, ceiling = _limits(extras, "trunc", len(y))
