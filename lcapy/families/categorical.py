@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -24,7 +25,10 @@ def level_shares(codes: Array, weights: Array, levels: int) -> Array:
 
 def draw_levels(rng: np.random.Generator, probabilities: Array) -> Array:
     """One code for each column of `probabilities`, of shape (levels, n)."""
-    return (rng.random(probabilities.shape[1]) > probabilities.cumsum(0)[:-1]).sum(0)
+    draws, codes = rng.random(probabilities.shape[1]), np.zeros(probabilities.shape[1], int)
+    for edge in itertools.accumulate(probabilities[:-1]):  # `cumsum` is slow down columns
+        codes += draws > edge
+    return codes
 
 
 @dataclass(frozen=True)

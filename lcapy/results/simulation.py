@@ -212,15 +212,16 @@ class _Drawing:
                 f"follow-up. Give each row that time as {name!r}, with an event of 0."
             )
         wanted = records.observed(name) if self.keep_missing else np.ones(records.rows, bool)
-        found = {name: np.full(records.rows, np.nan)}
+        found, everyone = {name: np.full(records.rows, np.nan)}, wanted.all()
         for own in self.owners[name]:
             possible = self._possible(own)
             for number, values in zip(own.classes, self.scored.theta[own.positions], strict=True):
                 rows = np.flatnonzero(possible & (self.classes[own.latent] == number))
+                kept = slice(None) if everyone else wanted[rows]
                 for column, drawn in self._draw(own, number, values, rows, name).items():
                     if column not in found:
                         found[column] = records.columns[column].copy()
-                    found[column][rows[wanted[rows]]] = drawn[wanted[rows]]
+                    found[column][rows[kept]] = drawn[kept]
         self.columns |= {**found, name: _decoded(response, found[name])}
         self._update_designs(name)
 
@@ -260,7 +261,7 @@ def _decoded(response: Response, values: Array) -> Any:
     if response.levels is None:
         counts = all(family.name in _COUNTS for family in response.families)
         return values.astype(np.int64) if counts and complete and not (values % 1).any() else values
-    codes = np.nan_to_num(values, nan=-1).astype(int)
+    codes = np.fmax(values, -1).astype(int)
     levels = [labels.natural(level) for level in response.levels]
     if any(isinstance(level, str) for level in levels):
         return pd.Categorical.from_codes(codes, levels, ordered=True)
