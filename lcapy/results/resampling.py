@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from lcapy.arrays import Array
 from lcapy.design.settings import Settings
-from lcapy.engine import threads
+from lcapy.engine import newton, threads
 from lcapy.engine.expectation import log_joint, normalize
 from lcapy.engine.information import information
+from lcapy.engine.model import Model
+from lcapy.engine.problem import Problem
 from lcapy.errors import Diagnostic, ModelError
 from lcapy.inference import sandwich
 from lcapy.inference.covariance import Covariance
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 MOST_DRAWS = 100_000
 _TOLERABLE_FAILURES = 0.1
+_CREEPING, _RUNAWAY = 1.5, 3.0  # a replicate's move, over one more than that of its predictions
 
 
 def bootstrap(
@@ -75,12 +78,7 @@ def bootstrap(
             failures += list(failure)
             separated += runaways
             tick(len(failure))
-    note = account(design.spec.schema.settings, failures)
-    if separated:
-        note += (
-            f" In {separated:,}, a coefficient grew without limit, so their spread was measured "
-            "on the scale of the predictions."
-        )
+    note = account(design.spec.schema.settings, failures, separated)
     warn(doubts(failures))
     centred = np.concatenate(moves)
     centred -= centred.mean(axis=0)
@@ -101,7 +99,7 @@ def effort_of(fit: Fit, seed: int | None, n_jobs: int | None, progress: bool | N
     )
 
 
-def account(settings: Settings, failures: Sequence[str]) -> str:
+def account(settings: Settings, failures: Sequence[str], separated: int) -> str:
     """What was drawn and what failed, from each replicate's reason for failing, or ""."""
     reasons = Counter(filter(None, failures))
     used = len(failures) - reasons.total()
@@ -114,7 +112,13 @@ def account(settings: Settings, failures: Sequence[str]) -> str:
     what = "clusters" if settings.cluster else "persons" if settings.id else "cases"
     what += " within strata" if settings.strata else ""
     failed = f"{reasons.total():,} failed ({why})" if reasons else "none failed"
-    return f"Bootstrap of {what}: {used:,} of {len(failures):,} replicates used; {failed}."
+    note = f"Bootstrap of {what}: {used:,} of {len(failures):,} replicates used; {failed}."
+    if separated:
+        note += (
+            f" In {separated:,}, a coefficient grew without limit, so their spread was measured "
+            "on the scale of the predictions."
+        )
+    return note
 
 
 def doubts(failures: Sequence[str]) -> list[Diagnostic]:
@@ -137,16 +141,69 @@ def _replicates(
         weights = np.array([sampler.units(seed, draw) for draw in batch])
         theta, failure = refit(weights)
         theta, weights = theta[failure == ""], weights[failure == ""]
-        moves = coordinates(geometry, theta - refit.theta)
-        unbounded = abs(geometry.free).T @ (refit.spec.constraints.simplex < 0) > 0
-        usual = np.sqrt(geometry.inverse.diagonal())
-        runaways = 0
-        for at in np.flatnonzero((abs(moves) > 3 * usual)[:, unbounded].any(axis=1)):
-            bounded = _predicted_move(refit, geometry, theta[at], weights[at])
-            if (abs(moves[at]) > 3 * abs(bounded) + 3)[unbounded].any():
-                moves[at, unbounded] = bounded[unbounded]
-                runaways += 1
-    return moves, failure, runaways
+        model = refit.problem.model
+        found = finite_moves(
+            geometry,
+            refit.problem,
+            refit.theta,
+            theta,
+            lambda at: replace(model, weights=weights[at]),
+        )
+    return found.moves, failure, int(found.ran_away.sum())
+
+
+class Moves(NamedTuple):
+    """Replicates' moves (S, free directions), which ran away, and which did so or converged."""
+
+    moves: Array
+    ran_away: Array
+    usable: Array
+
+
+def finite_moves(
+    geometry: Geometry,
+    problem: Problem,
+    estimates: Array,
+    theta: Array,
+    model_of: Callable[[int], Model],
+    converged: Array | bool = True,
+) -> Moves:
+    """From `estimates` to the replicates `theta`, whose own data are `model_of` their positions.
+
+    How far a separated replicate goes depends only on when its iterations stop, and leaving it out
+    would trim the distribution's tail. So it gets the move that its predictions make.
+    """
+    moves, ran_away = coordinates(geometry, theta - estimates), np.zeros(len(theta), bool)
+    unbounded = abs(geometry.free).T @ (problem.space.simplex < 0) > 0
+    usable = np.full(len(theta), converged)
+    far = (abs(moves) > 3 * np.sqrt(geometry.inverse.diagonal()))[:, unbounded].any(axis=1)
+
+    def excess(move: Array, bounded: Array) -> float:
+        return float((abs(move) / (abs(bounded) + 1))[unbounded].max(initial=0))
+
+    for at in np.flatnonzero(far | ~usable):
+        model = model_of(at)
+        bounded = _predicted_move(model, geometry, estimates, theta[at])
+        if (_CREEPING if usable[at] else -1) < excess(moves[at], bounded) <= _RUNAWAY:
+            # EM only creeps towards infinity, where Newton's steps keep their length.
+            finished = newton.finish(replace(problem, model=model), theta[at])
+            moves[at] = coordinates(geometry, finished.theta[None] - estimates)[0]
+            usable[at] |= finished.converged
+        if excess(moves[at], bounded) > _RUNAWAY:
+            moves[at, unbounded], ran_away[at] = bounded[unbounded], True
+    return Moves(moves, ran_away, usable | ran_away)
+
+
+def _predicted_move(model: Model, geometry: Geometry, estimates: Array, theta: Array) -> Array:
+    """The move that, to first order, takes the fit's predictions to a replicate's.
+
+    It is one scoring step from the estimates on the replicate's completed data, in directions of
+    unit information. For a logit that is X'(p* - p), which stays finite under separation.
+    """
+    if model.assigned is None:
+        model = replace(model, assigned=normalize(log_joint(model, theta))[1])
+    move: Array = geometry.free.T @ information(model, estimates, geometry.free).gradient
+    return move
 
 
 def coordinates(geometry: Geometry, changes: Array) -> Array:
@@ -162,15 +219,3 @@ def coordinates(geometry: Geometry, changes: Array) -> Array:
     gram = basis.T @ basis + 1e-14 * sparse.eye_array(len(lengths))
     solved: Array = splu(gram.tocsc()).solve(basis.T @ changes.T).T / lengths
     return solved[:, :free]
-
-
-def _predicted_move(refit: Refitter, geometry: Geometry, theta: Array, weights: Array) -> Array:
-    """The move that, to first order, takes the fit's predictions to a replicate's.
-
-    It is one scoring step from the estimates on the replicate's completed data, in directions of
-    unit information. For a logit that is X'(p* - p), which stays finite under separation.
-    """
-    model = refit.problem.model
-    completed = replace(model, weights=weights, assigned=normalize(log_joint(model, theta))[1])
-    move: Array = geometry.free.T @ information(completed, refit.theta, geometry.free).gradient
-    return move

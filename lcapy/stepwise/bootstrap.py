@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,10 +15,12 @@ from lcapy.engine.blocks.base import Kernel, Rows, Summarize, Sums
 from lcapy.engine.blocks.known import Known
 from lcapy.engine.climb import Climb, State
 from lcapy.engine.expectation import Workspace
+from lcapy.engine.model import Model
 from lcapy.engine.problem import Problem
 from lcapy.engine.space.space import Space
 from lcapy.errors import Diagnostic
 from lcapy.inference.covariance import Covariance
+from lcapy.inference.identification import Geometry
 from lcapy.inference.replicates import Resampler, resampler
 from lcapy.results import refits, resampling
 from lcapy.results.refits import Refitter
@@ -36,6 +39,15 @@ _SINGLE_PRECISION_CASES = 20_000  # up to here, its rounding is under that toler
 _NO_ESTIMATE = "had no estimate in the last step"
 
 
+class _Last(NamedTuple):
+    """Some replicates' last steps."""
+
+    theta: Array
+    converged: Array
+    drifting: Array  # still moving with no variance collapsed, as under separation
+    model_of: Callable[[int], Model]  # what each one maximised
+
+
 def covariance(
     source: Fit, steps: Steps, analytic: Covariance, inference: Inference
 ) -> tuple[Covariance, list[Diagnostic]]:
@@ -47,28 +59,36 @@ def covariance(
         refits.refitter(source.design, source.theta),
         refits.refitter(design, design.problem.initial),
         resampler(steps.outer.sample),
+        geometry,
         effort.seed,
     )
     model = steps.problem.model
     most = int(np.clip(_ELEMENTS // (model.units * model.cells), 1, _MOST_TOGETHER))
     tasks = [(*shared, range(at, min(at + most, draws))) for at in range(0, draws, most)]
-    found, failures = [], []
+    found, failures, separated = [], [], 0
     with Progress(effort.progress, "Bootstrap", "draws", draws) as tick:
-        for theta, failure in in_parallel(_replicates, tasks, effort.n_jobs):
-            found.append(theta)
+        for own, failure, runaways in in_parallel(_replicates, tasks, effort.n_jobs):
+            found.append(own)
             failures += list(failure)
+            separated += runaways
             tick(len(failure))
-    note = resampling.account(source.spec.schema.settings, failures)
-    replicates = np.concatenate(found)
-    moves = resampling.coordinates(geometry, replicates - replicates.mean(axis=0))
+    note = resampling.account(source.spec.schema.settings, failures, separated)
+    moves = np.concatenate(found)
+    moves -= moves.mean(axis=0)
     matrix = moves.T @ moves / (len(moves) - 1)
     return Covariance(geometry, matrix, "bootstrap", note=note), resampling.doubts(failures)
 
 
 def _replicates(
-    steps: Steps, refit: Refitter, last: Refitter, sampler: Resampler, seed: int, batch: range
-) -> tuple[Array, Array]:
-    """The good replicates' estimates, and why each replicate failed, or ""."""
+    steps: Steps,
+    refit: Refitter,
+    last: Refitter,
+    sampler: Resampler,
+    geometry: Geometry,
+    seed: int,
+    batch: range,
+) -> tuple[Array, Array, int]:
+    """Good replicates' moves in the free directions, each one's failure, and how many ran away."""
     outer, first = steps.outer, steps.first
     with threads.numerics():
         weights = np.array([sampler.units(seed, draw) for draw in batch])
@@ -84,29 +104,44 @@ def _replicates(
             failure[~converged & (failure == "")] = refits.NOT_CONVERGED
             measured, weights = present, present[:, steps.structure.first_unit]
         good = np.flatnonzero(failure == "")
-        if steps.link is None or not len(good):
-            return (theta[good] if len(good) else np.zeros((0, len(steps.solution.theta)))), failure
-        theta, converged = _last_steps(
-            steps, steps.link, theta[good], measured[good], weights[good]
+        if not len(good):
+            return np.zeros((0, geometry.free.shape[1])), failure, 0
+        found = _last_steps(steps, theta[good], measured[good], weights[good])
+        alive = np.flatnonzero(found.converged | found.drifting)
+        moves, ran_away, usable = resampling.finite_moves(
+            geometry,
+            steps.problem,
+            steps.solution.theta,
+            found.theta[alive],
+            lambda at: found.model_of(alive[at]),
+            found.converged[alive],
         )
-        failure[good[~converged]] = _NO_ESTIMATE
-    return theta[converged], failure
+    failure[np.delete(good, alive[usable])] = _NO_ESTIMATE
+    return moves[usable], failure, int(ran_away.sum())
 
 
-def _last_steps(
-    steps: Steps, link: links.Link, theta: Array, measured: Array, weights: Array
-) -> tuple[Array, Array]:
-    """The last step after each first step `theta`, and which of them converged."""
+def _last_steps(steps: Steps, theta: Array, measured: Array, weights: Array) -> _Last:
+    """The last step after each first step `theta`, which for the joint model is the last too."""
+    link, every = steps.link, np.ones(len(theta), bool)
+    if link is None:
+        joint = steps.problem.model
+        return _Last(theta, every, ~every, lambda at: replace(joint, weights=measured[at]))
     given = link.given(theta, measured)
     weights, start = (
         weights[:, given.unit] * given.part,
         np.tile(steps.solution.theta, (len(theta), 1)),
     )
     model = replace(given.model, weights=weights.mean(axis=0))
+
+    def model_of(at: int) -> Model:
+        return links.last_step(link, given, at, weights[at])
+
     if link.weighs:
         problem = replace(steps.problem, model=model)
         assigned = given.values.take(given.column, axis=-1)
-        return solving.weighted_fits(problem, start, assigned, weights, tolerance=1e-5)
+        fits = solving.weighted_fits(problem, start, assigned, weights, tolerance=1e-5)
+        drifting = ~(fits.rested | fits.collapsed) & np.isfinite(fits.theta).all(axis=1)
+        return _Last(fits.theta, fits.rested, drifting, model_of)
     assert steps.constraints is not None
     size, classes = start.shape[1], model.cells
     block = _KnownByReplicate(given.values, given.column)
@@ -117,7 +152,7 @@ def _last_steps(
         model, Space(model.terms, steps.constraints._replace(simplex=simplex)), start[0]
     )
     found, converged = _climbed(problem, start, weights)
-    return found[:, :size], converged
+    return _Last(found[:, :size], converged, ~every, model_of)
 
 
 def _climbed(problem: Problem, start: Array, weights: Array) -> tuple[Array, Array]:

@@ -72,10 +72,11 @@ def with_block(model: Model, block: Block, positions: Array) -> Model:
     return replace(model, terms=(*model.terms, term))
 
 
-def last_step(link: Link, given: Given) -> Model:
-    """The model to maximise, for the first of `given`'s first steps."""
-    weights = link.structure.sample.weights[given.unit] * given.part[0]
-    model, values = replace(given.model, weights=weights), given.values[:, 0, given.column]
+def last_step(link: Link, given: Given, at: int = 0, weights: Array | None = None) -> Model:
+    """The model to maximise after one of `given`'s first steps; a replicate has its `weights`."""
+    if weights is None:
+        weights = link.structure.sample.weights[given.unit] * given.part[0]
+    model, values = replace(given.model, weights=weights), given.values[:, at, given.column]
     if link.weighs:
         return replace(model, assigned=values)
     return with_block(model, Known(values), np.zeros((len(values), 0), int))

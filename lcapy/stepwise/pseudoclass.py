@@ -45,7 +45,7 @@ def imputed(
         size = min(most, count - at)
         drawn = rng.multinomial(cases, chances, (size, len(row))).transpose(2, 0, 1)
         assigned = totals(drawn * share, row, len(present))
-        fits, rested = solving.weighted_fits(
+        fits, rested, _ = solving.weighted_fits(
             problem, np.tile(theta, (size, 1)), assigned, tolerance=1e-7
         )
         if not rested.all():

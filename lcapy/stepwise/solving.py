@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,14 @@ class NoMaximum(ModelError):
     """A last step whose objective grows without limit."""
 
 
+class Fits(NamedTuple):
+    """A batch of estimates, which of them came to rest, and in which a variance collapsed."""
+
+    theta: Array
+    rested: Array
+    collapsed: Array
+
+
 def weighted_fits(
     problem: Problem,
     theta: Array,
@@ -29,14 +38,14 @@ def weighted_fits(
     weights: Array | None = None,
     steps: int = _MOST_STEPS,
     tolerance: float = 1e-10,
-) -> tuple[Array, Array]:
-    """M-steps from a batch (S, parameters) under fixed class weights, and which came to rest.
+) -> Fits:
+    """M-steps from a batch (S, parameters) under fixed class weights.
 
     `assigned` (classes, S, units) and `weights` (S, units) give each its own. No step is judged by
     the objective, which negative weights leave unbounded at a probability of zero.
     """
     workspace, space, theta = Workspace(problem.model), problem.space, theta.copy()
-    rested, moving = np.zeros(len(theta), bool), np.arange(len(theta))
+    (rested, gone), moving = np.zeros((2, len(theta)), bool), np.arange(len(theta))
     for _ in range(steps):
         rows = slice(None) if len(moving) == len(theta) else moving
         here = theta[moving]
@@ -45,11 +54,11 @@ def weighted_fits(
         theta[moving] = new = space.maximize(here, sums, Step(1e-13))
         change = np.abs(space.straighten(new) - space.straighten(here)).max(axis=1)
         done = change < tolerance
-        rested[moving] = done & ~collapsed(problem.model, new, sums)[0]
+        rested[moving], gone[moving] = done, collapsed(problem.model, new, sums)[0]
         moving = moving[~done & np.isfinite(change)]
         if not len(moving):
             break
-    return theta, rested
+    return Fits(theta, rested & ~gone, gone)
 
 
 def with_weights(problem: Problem, assigned: Array) -> Problem:
@@ -58,7 +67,7 @@ def with_weights(problem: Problem, assigned: Array) -> Problem:
 
 def rough(problem: Problem, assigned: Array) -> Array:
     """A start: a few M-steps under class weights that are not negative."""
-    return weighted_fits(with_weights(problem, assigned), problem.initial[None], steps=3)[0][0]
+    return weighted_fits(with_weights(problem, assigned), problem.initial[None], steps=3).theta[0]
 
 
 def maximum(problem: Problem, start: Array) -> Solution:
@@ -66,7 +75,7 @@ def maximum(problem: Problem, start: Array) -> Solution:
     assigned = problem.model.assigned
     signed = assigned is not None and bool((assigned < 0).any())
     if assigned is not None:
-        theta, rested = weighted_fits(problem, start[None], steps=_MOST_STEPS if signed else 12)
+        theta, rested, _ = weighted_fits(problem, start[None], steps=_MOST_STEPS if signed else 12)
         if rested[0]:
             return newton.evaluate(problem, theta[0], converged=True)
     workspace = Workspace(problem.model)

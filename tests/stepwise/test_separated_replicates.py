@@ -1,0 +1,58 @@
+"""Simulated classes that are all but observed, so that a 2 x 2 table gives the standard error."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lcapy as lc
+
+DRAWS = 150
+METHODS = ["modal", "bch", "ml", "two-step", "one-step", "modal-inclusive"]
+WOOLF = np.sqrt(1 / 2 + 1 / 148 + 1 / 30 + 1 / 220)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    rng, member = np.random.default_rng(1), np.repeat([0, 1], [250, 150])
+    answers = rng.random((400, 8)) < np.where(member, 0.9, 0.1)[:, None]
+    data = pd.DataFrame(answers.astype(int), columns=[f"y{j}" for j in range(8)])
+    rare = np.repeat([1, 0, 1, 0], [30, 220, 2, 148])
+    data.loc[rare == 1] = member[rare == 1, None].repeat(8, axis=1)
+    half = np.arange(400) % 2
+    return lc.fit("y0..y7 ~ 1 | C(2)", data.assign(rare=rare, half=half))
+
+
+def runaways(result):
+    text = " ".join(repr(result).split())
+    assert f"{DRAWS} of {DRAWS} replicates used" in text
+    return int(re.search(r"In (\d+), a coefficient grew without limit", text)[1])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_rare_predictor_of_membership(fit, method):
+    result = fit.covariates("rare", method, vce="bootstrap", draws=DRAWS)
+    assert result.bse["C~rare[2]"] == pytest.approx(WOOLF, rel=0.2)
+    # Both of the class's two cases are left out of a replicate with this probability.
+    assert runaways(result) / DRAWS == pytest.approx(np.exp(-2), abs=0.06)
+
+
+@pytest.mark.parametrize("method", [*METHODS, "lanza"])
+def test_a_rare_count(fit, method):
+    result = fit.distal("rare ~ 1, family=poisson", method, vce="bootstrap", draws=DRAWS)
+    binomial = np.sqrt(2 / 150 * 148 / 150 / 150)
+    assert result.frame["std_err"].iloc[1] == pytest.approx(binomial, rel=0.25)
+    assert runaways(result) / DRAWS == pytest.approx(np.exp(-2), abs=0.06)
+
+
+@pytest.mark.parametrize("method", ["modal", "ml", "two-step", "one-step"])
+def test_a_control_that_separates_an_outcome(fit, method):
+    result = fit.distal("rare ~ half", method, vce="bootstrap", draws=DRAWS)
+    assert result.bse["rare~half[2]"] == pytest.approx(np.sqrt(2 + 2 / 74), rel=0.3)
+    assert runaways(result) > DRAWS / 3
+
+
+def test_every_method_finds_the_same_replicates_separated(fit):
+    results = (fit.covariates("rare", m, vce="bootstrap", draws=DRAWS) for m in METHODS)
+    assert len(set(map(runaways, results))) == 1
