@@ -20,35 +20,39 @@ _ESCAPES = str.maketrans(
     | {letter: f"$\\{name}$" for letter, name in _SYMBOLS.items()}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "−": "$-$"}
 )
+_CAPTION_OUTSIDE_A_FLOAT = r"\expandafter\def\csname @captype\endcsname{table}"  # needs no package
 
 
 def as_latex(page: Page) -> str:
+    title = re.sub(r"\.?\n+", ". ", "\n".join(page.title).strip())
+    caption = [rf"\caption{{{_escape(title)}}}"] if title else []
     if page.parts:  # too long for a float, which cannot break across pages
-        return "\n".join(_in_running_text(page))
-    caption = [rf"\caption{{{_escape(' '.join(page.title))}}}"] if page.title else []
-    lines = [r"\begin{table}[htbp]", r"\centering", *caption, *_body(page), *_notes(page)]
-    return "\n".join([*lines, r"\end{table}"])
+        caption = [_CAPTION_OUTSIDE_A_FLOAT, *caption, r"\nopagebreak"] if caption else []
+        return "\n".join([r"\begin{center}", *caption, *_contents(page), r"\end{center}"])
+    return "\n".join(
+        [r"\begin{table}[htbp]", r"\centering", *caption, *_contents(page), r"\end{table}"]
+    )
 
 
 def _escape(text: str) -> str:
     return re.sub("-(?=-)", "-{}", text.translate(_ESCAPES))
 
 
-def _in_running_text(page: Page) -> Iterator[str]:
-    yield r"\begin{center}"
-    for line in page.title:
-        yield rf"\textbf{{{_escape(line)}}}\par\nopagebreak\smallskip"
+def _contents(page: Page) -> Iterator[str]:
     yield from _body(page)
-    for part in page.parts:
-        yield from _in_running_text(part)
+    for at, part in enumerate(page.parts):
+        if at:
+            yield r"\par\bigskip"
+        for line in part.title:
+            yield rf"\textbf{{{_escape(line)}}}\par\nopagebreak\smallskip"
+        yield from _contents(part)
     yield from _notes(page)
-    yield r"\end{center}"
 
 
 def _body(page: Page) -> Iterator[str]:
     if page.facts:
         facts = "; ".join(f"{label} = {text}" for label, text in page.facts)
-        yield rf"{_escape(facts)}\par\smallskip"
+        yield rf"{_escape(facts)}\par\nopagebreak\smallskip"
     if page.grid:
         yield from _tabular(page.grid)
 

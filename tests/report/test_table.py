@@ -207,6 +207,14 @@ def test_labels_stay_text_in_latex_and_markdown():
     assert not re.search(r"<b>|\$a\$|a_b|a\|b", latex + markdown)
 
 
+def test_a_table_in_parts_has_one_caption_and_one_environment():
+    inner = Table(pd.DataFrame(), "Inner", parts=(means(),))
+    latex = Table(pd.DataFrame(), "Outcomes\nMethod: BCH", parts=(membership(), inner)).to_latex()
+    assert re.findall(r"\\caption\{(.*)\}", latex) == ["Outcomes. Method: BCH"]
+    assert re.findall(r"\\begin\{(\w+)\}", latex) == ["center", "tabular", "tabular"]
+    assert r"\textbf{Inner}" in latex
+
+
 def test_excel_holds_unrounded_numbers_and_no_formula(tmp_path):
     path = tmp_path / "table.xlsx"
     Table(pd.DataFrame(), parts=(awkward(), criteria(), membership())).to_excel(path)
