@@ -117,7 +117,10 @@ def _read_text(file: Path, options: dict[str, Any]) -> Contents:
 def _read_excel(file: Path, options: dict[str, Any]) -> Contents:
     if not isinstance(options.get("sheet_name", 0), str | int):
         raise DataError("sheet_name must be the name or the position of one sheet.")
-    return _read_cells(pd.read_excel, file, options), {}
+    with warnings.catch_warnings():
+        # The engine is this package's choice, so the user can do nothing about pandas's notice.
+        warnings.filterwarnings("ignore", "The xlrd engine is deprecated")
+        return _read_cells(pd.read_excel, file, options), {}
 
 
 def _read_cells(

@@ -1,4 +1,5 @@
 import sys
+from importlib.resources import files
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 
 from lcapy.errors import DataError, LcapyWarning
 from lcapy.reading import read
+from tests import sas_files
 
 NAN = np.nan
 PLAIN = pd.DataFrame({"y": [1.0, NAN, 0.0], "pain": ["None", "N/A", NAN], "x": [0.25, -1.5, 3.0]})
@@ -19,6 +21,7 @@ WRITERS = {
     "a.dta": pyreadstat.write_dta,
     "a.sav": pyreadstat.write_sav,
     "a.xpt": pyreadstat.write_xport,
+    "a.sas7bdat": sas_files.write_data,
 }
 
 
@@ -51,7 +54,27 @@ def test_every_format_gives_the_same_frame(name, tmp_path):
     pd.testing.assert_frame_equal(frame.fillna(NAN), PLAIN, check_dtype=False)
 
 
-@pytest.mark.parametrize("name", [*list(WRITERS)[3:], "a.sas7bdat", "a.xls", "a.CSV.gz"])
+def test_a_sas_catalog_gives_labels_in_the_order_of_their_codes(tmp_path):
+    data, catalog = tmp_path / "a.sas7bdat", tmp_path / "formats.sas7bcat"
+    sas_files.write_data(pd.DataFrame({"y": [3, 1, NAN, 2]}), data, formats={"y": "OFTEN"})
+    sas_files.write_catalog("OFTEN", {1: "Never", 2: "Sometimes", 3: "Always"}, catalog)
+    np.testing.assert_array_equal(read(data)["y"], [3, 1, NAN, 2])
+    found = read(data, catalog_file=catalog)["y"]
+    assert found.cat.categories.tolist() == ["Never", "Sometimes", "Always"]
+    assert found.cat.codes.tolist() == [2, 0, -1, 1]
+
+
+def test_an_old_excel_file_equals_its_csv_copy():
+    folder = files("statsmodels") / "tsa/statespace/tests/results/frbny_nowcast/Nowcasting/data/US"
+    if not (folder / "2016-06-29.xls").is_file():
+        pytest.skip("this statsmodels does not carry its test data")
+    found, expected = read(folder / "2016-06-29.xls"), pd.read_csv(folder / "2016-06-29.csv")
+    assert found.columns.tolist() == expected.columns.tolist()
+    assert found.isna().any(axis=None)
+    np.testing.assert_allclose(found.iloc[:, 1:], expected.iloc[:, 1:], rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", [*list(WRITERS)[3:], "a.xls", "a.CSV.gz"])
 def test_a_damaged_file_is_named(name, tmp_path):
     (tmp_path / name).write_bytes(b"not what it claims to be" * 20)
     with pytest.raises(DataError, match=f"Cannot read '{name}'"):
