@@ -16,7 +16,7 @@ from lcapy.enumeration import bootstrap_test, candidates, table, vuong
 from lcapy.enumeration.candidates import Key
 from lcapy.errors import LcapyError, ModelError, listing
 from lcapy.graph import ModelGraph, class_count
-from lcapy.results import estimation, labels, replicates
+from lcapy.results import estimation, labels, replicates, unobserved
 from lcapy.results.fit import Fit
 from lcapy.results.keywords import settings_of
 from lcapy.results.run import Effort, whole
@@ -243,6 +243,6 @@ def _label(key: Key) -> Hashable:
 
 
 def _problem(fit: Fit) -> str:
-    if not fit.covariance.geometry.identified:
+    if not unobserved.otherwise_identified(fit.covariance.geometry):
         return "not identified"
     return "" if fit.converged else "not converged"

@@ -12,6 +12,7 @@ from lcapy.design.constraints import probability_names
 from lcapy.design.parameters import Parameter
 from lcapy.errors import Diagnostic, listing
 from lcapy.inference.covariance import BOUNDARY
+from lcapy.results import unobserved
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 def findings(fit: Fit) -> Iterator[Diagnostic]:
     spec = fit.spec
+    yield from unobserved.findings(fit)
     if not fit.covariance.geometry.boundary.shape[1]:
         return
     marked = [

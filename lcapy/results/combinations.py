@@ -65,7 +65,7 @@ def combine(fit: Fit, rows: list[Linear]) -> Combinations:
     values, jacobian = values[used], jacobian[used]
     status = fit.covariance.delta(Derived(values, jacobian)).status
     extreme = np.isin(names, list(named)) & (np.minimum(values, 1 - values) < 1e-10)
-    edge = (status == BOUNDARY) | ~np.isfinite(values) | (extreme & (status != CONSTRAINED))
+    edge = (status == BOUNDARY) | ~np.isfinite(values) | (extreme & (status == ""))
     weights = sparse.csr_array([[row.coefficients.get(n, 0.0) for n in names] for row in rows])
     constants = np.array([row.constant for row in rows])
     derived = Derived(weights @ values + constants, sparse.csr_array(weights @ jacobian))

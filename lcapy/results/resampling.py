@@ -22,6 +22,7 @@ from lcapy.inference import sandwich
 from lcapy.inference.covariance import Covariance
 from lcapy.inference.identification import Geometry
 from lcapy.inference.replicates import Resampler, resampler
+from lcapy.results import unobserved
 from lcapy.results.refits import Refitter, refitter
 from lcapy.results.run import Effort, Progress, in_parallel, whole
 
@@ -175,6 +176,7 @@ def finite_moves(
     """
     moves, ran_away = coordinates(geometry, theta - estimates), np.zeros(len(theta), bool)
     unbounded = abs(geometry.free).T @ (problem.space.simplex < 0) > 0
+    unbounded &= ~unobserved.directions(geometry)
     usable = np.full(len(theta), converged)
     far = (abs(moves) > 3 * np.sqrt(geometry.inverse.diagonal()))[:, unbounded].any(axis=1)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lcapy.arrays import Array
-from lcapy.inference.covariance import BOUNDARY, CONSTRAINED, Estimates
+from lcapy.inference.covariance import BOUNDARY, Estimates
 from lcapy.inference.intervals import estimate_frame
 from lcapy.report.table import Table
 from lcapy.results import labels
@@ -33,9 +33,7 @@ def derived_table(
     """A delta-method table. Probabilities get logit-scale intervals and no test, as in Stata."""
     level = fit.level if level is None else level
     values, status = estimates.values, estimates.status.copy()
-    status[is_probability & (np.minimum(values, 1 - values) < 1e-10) & (status != CONSTRAINED)] = (
-        BOUNDARY
-    )
+    status[is_probability & (np.minimum(values, 1 - values) < 1e-10) & (status == "")] = BOUNDARY
     std_err = np.where(status == "", estimates.std_err, np.nan)
     scale, df = np.where(is_probability, "logit", "identity"), fit.covariance.df
     frame = estimate_frame(values, std_err, index, df, level, scale, np.logical_not(is_probability))

@@ -14,7 +14,7 @@ from lcapy.engine.search import Maximum
 from lcapy.errors import Diagnostic, ModelError, listing
 from lcapy.inference import identification, sandwich
 from lcapy.inference.covariance import Covariance
-from lcapy.results import resampling
+from lcapy.results import resampling, unobserved
 from lcapy.results.run import Run
 from lcapy.stepwise import bootstrap, findings, joint, links, pseudoclass, solving, variance
 from lcapy.stepwise import structure as structures
@@ -75,6 +75,7 @@ def analyse(
         {} if names is None else dict.fromkeys(design.spec.latents, names),
         level=inference.level,
     )
+    fit = unobserved.withhold(fit, steps.members)
     shift = findings.shift(steps, method)
     found += findings.of_fit(fit, steps, method, shift)
     return Analysis(method, fit, tuple(found), errors, shift)

@@ -24,7 +24,7 @@ from lcapy.engine.problem import Problem
 from lcapy.errors import DataError, ModelError
 from lcapy.graph import Latent, ModelGraph
 from lcapy.inference.covariance import Covariance
-from lcapy.results import classification, labels
+from lcapy.results import classification, labels, unobserved
 from lcapy.results.prediction import Scored
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ def first_step(fit: Fit, latent: str | None, data: Any) -> FirstStep:
     name = labels.one_latent(spec, latent)
     if spec.latents[name] < 2:
         raise ModelError("This model has one class, so there are no classes to compare.")
-    if fit.run.degenerate or not fit.covariance.geometry.identified:
+    if fit.run.degenerate or not unobserved.otherwise_identified(fit.covariance.geometry):
         raise ModelError(
             "The fit is degenerate or not identified, so its classes are arbitrary and so would "
             "be their outcomes and predictors. See fit.diagnostics, and mend that first."

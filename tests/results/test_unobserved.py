@@ -1,0 +1,131 @@
+"""Simulated skip patterns: one class is never asked the item q."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lcapy as lc
+from lcapy.results import unobserved
+
+ITEMS = "y0..y5 ~ 1 | C(2)"
+MODEL = f"{ITEMS}; q ~ 1"
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng, member = np.random.default_rng(1), np.repeat([0, 1], [400, 200])
+    answers = rng.random((600, 6)) < np.where(member, 0.96, 0.04)[:, None]
+    frame = pd.DataFrame(answers.astype(int), columns=[f"y{j}" for j in range(6)])
+    asked = np.where(member, np.nan, 1)
+    return frame.assign(
+        q=asked * rng.binomial(1, 0.4, 600),
+        three=asked * rng.integers(3, size=600),
+        x=rng.normal(member),
+        sex=np.arange(600) % 2,
+        member=member,
+    )
+
+
+def quietly(function, *arguments, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", lc.LcapyWarning)
+        return function(*arguments, **options)
+
+
+def fitted(*arguments, **options):
+    return unobserved.withhold(quietly(lc.fit, *arguments, **options))
+
+
+def withheld(fit):
+    return fit.params.index[fit.estimates.status == "not identified"].tolist()
+
+
+def said(result):
+    return " ".join(own.message for own in result.diagnostics if own.warns)
+
+
+@pytest.mark.parametrize("vce", ["oim", "robust"])
+def test_the_unasked_class_is_not_identified_and_the_other_keeps_its_error(data, vce):
+    fit = fitted(MODEL, data, vce=vce)
+    assert withheld(fit) == ["q~1[2]"]
+    assert "say nothing about q~1[2]" in said(fit)
+    assert not any("P(q=" in own.message for own in fit.diagnostics)
+    assert "(not identified)" in repr(fit.lcmean())
+    share = data["q"].mean()
+    asked = fit.lcmean().frame.loc[(1, "q", 1)]
+    assert asked["estimate"] == pytest.approx(share, abs=1e-3)
+    assert asked["std_err"] == pytest.approx(np.sqrt(share * (1 - share) / 400), rel=0.01)
+    assert "not identified" in fit.wald_test("P(q=1)[1] = P(q=1)[2]").reason
+    assert fit.lincom("P(q=1)[1] - P(q=1)[2]").frame["std_err"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("equation", "names"),
+    [
+        ("three ~ 1", ["three=1~1[2]", "three=2~1[2]"]),
+        ("three ~ 1, family=ologit", ["cut(three,1)[2]", "cut(three,2)[2]"]),
+        ("three ~ 1, family=poisson", ["three~1[2]"]),
+        ("three ~ 1, family=gaussian", ["three~1[2]"]),
+        ("q ~ x", ["q~1[2]", "q~x[2]"]),
+        ("q ~ x, equal=slopes", ["q~1[2]"]),
+    ],
+)
+def test_every_kind_of_response(data, equation, names):
+    fit = fitted(f"{ITEMS}; {equation}", data)
+    assert withheld(fit) == names
+    assert "separation" not in [own.code for own in fit.diagnostics]
+
+
+@pytest.mark.parametrize("constraint", ["q[1] = q[2]", "P(q=1)[2] = 0.5"])
+def test_a_constraint_determines_it(data, constraint):
+    assert not said(fitted(MODEL, data, constraints=constraint))
+
+
+def test_a_boundary_that_members_support_stays_one(data):
+    answered = data["q"].mask((data["member"] == 1) & (data.index % 20 == 0), 0)
+    fit = fitted(MODEL, data.assign(q=answered))
+    assert not said(fit)
+    assert any("P(q=1)[2] = 0" in own.message for own in fit.diagnostics)
+
+
+def test_in_one_group_only(data):
+    answered = data["q"].mask((data["member"] == 1) & (data["sex"] == 0), data.index // 2 % 2)
+    fit = fitted(MODEL, data.assign(q=answered), group="sex", invariant="none")
+    assert withheld(fit) == ["q~1[2,sex=1]"]
+
+
+def test_a_group_that_was_never_asked_is_refused(data):
+    with pytest.raises(lc.LcapyError, match="'q' is never observed in group 1"):
+        lc.fit(
+            MODEL, data.assign(q=data["q"].mask(data["sex"] == 1)), group="sex", invariant="none"
+        )
+
+
+def test_it_survives_reordering_saving_and_the_bootstrap(data, tmp_path):
+    fit = fitted(MODEL, data)
+    assert withheld(fit.reorder([2, 1])) == ["q~1[1]"]
+    assert "say nothing about q~1[1]" in said(fit.reorder([2, 1]))
+    assert withheld(fit.bootstrap(20)) == ["q~1[2]"]
+    fit.save(tmp_path / "fit.json")
+    assert withheld(lc.load(tmp_path / "fit.json")) == ["q~1[2]"]
+
+
+def test_the_classes_still_serve_other_analyses(data):
+    found = fitted(MODEL, data).distal("x ~ 1").frame
+    groups = data.groupby("member")["x"]
+    np.testing.assert_allclose(found["estimate"], groups.mean(), atol=0.02)
+    np.testing.assert_allclose(found["std_err"], groups.sem(), rtol=0.05)
+    table = quietly(lc.select, MODEL, data, [1, 2]).frame
+    assert np.isfinite(table.loc[2, "vlmr_p"])
+
+
+@pytest.mark.parametrize("method", ["bch", "ml", "two-step", "one-step", "modal", "proportional"])
+def test_a_distal_outcome_that_a_class_lacks(data, method):
+    result = quietly(lc.fit(ITEMS, data).distal, "q ~ 1", method)
+    assert "say nothing about q~1[2]" in said(result)
+    # To ml, all who answered look alike, so it knows only the two classes' mixture.
+    assert result.frame["std_err"].isna().tolist() == [method == "ml", True]
+    assert result.tests.frame["p"].isna().all()
+    assert "(boundary)" not in repr(result)
