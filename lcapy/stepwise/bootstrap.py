@@ -62,8 +62,9 @@ def covariance(
         geometry,
         effort.seed,
     )
-    model = steps.problem.model
-    most = int(np.clip(_ELEMENTS // (model.units * model.cells), 1, _MOST_TOGETHER))
+    most = _together(steps.problem.model.units * steps.problem.model.cells)
+    if steps.refitted is None:  # the first step has few units, so it gains from a larger batch
+        most = max(most, _together(len(steps.outer.first_unit)))
     tasks = [(*shared, range(at, min(at + most, draws))) for at in range(0, draws, most)]
     found, failures, separated = [], [], 0
     with Progress(effort.progress, "Bootstrap", "draws", draws) as tick:
@@ -77,6 +78,11 @@ def covariance(
     moves -= moves.mean(axis=0)
     matrix = moves.T @ moves / (len(moves) - 1)
     return Covariance(geometry, matrix, "bootstrap", note=note), resampling.doubts(failures)
+
+
+def _together(elements: int) -> int:
+    """How many replicates to hold at once, if each needs arrays of so many elements."""
+    return int(np.clip(_ELEMENTS // elements, 1, _MOST_TOGETHER))
 
 
 def _replicates(
@@ -94,7 +100,7 @@ def _replicates(
         weights = np.array([sampler.units(seed, draw) for draw in batch])
         measured = totals(weights, outer.first_unit, first.problem.model.units)
         theta, failure = refit(measured)
-        present = weights[:, outer.present]
+        present = weights.take(outer.present, axis=1)
         bound = totals(present, outer.own_unit[outer.present], outer.design.problem.model.units)
         failure[[not last.complete(own) for own in bound]] = refits.INCOMPLETE
         if steps.refitted is not None:  # from each replicate's own classes, which keeps their order
@@ -106,15 +112,18 @@ def _replicates(
         good = np.flatnonzero(failure == "")
         if not len(good):
             return np.zeros((0, geometry.free.shape[1])), failure, 0
-        found = _last_steps(steps, theta[good], measured[good], weights[good])
-        alive = np.flatnonzero(found.converged | found.drifting)
+        most = _together(steps.problem.model.units * steps.problem.model.cells)
+        runs = (good[at : at + most] for at in range(0, len(good), most))
+        found = [_last_steps(steps, theta[run], measured[run], weights[run]) for run in runs]
+        converged = np.concatenate([own.converged for own in found])
+        alive = np.flatnonzero(converged | np.concatenate([own.drifting for own in found]))
         moves, ran_away, usable = resampling.finite_moves(
             geometry,
             steps.problem,
             steps.solution.theta,
-            found.theta[alive],
-            lambda at: found.model_of(alive[at]),
-            found.converged[alive],
+            np.concatenate([own.theta for own in found])[alive],
+            lambda at: found[alive[at] // most].model_of(alive[at] % most),
+            converged[alive],
         )
     failure[np.delete(good, alive[usable])] = _NO_ESTIMATE
     return moves[usable], failure, int(ran_away.sum())
@@ -128,7 +137,7 @@ def _last_steps(steps: Steps, theta: Array, measured: Array, weights: Array) -> 
         return _Last(theta, every, ~every, lambda at: replace(joint, weights=measured[at]))
     given = link.given(theta, measured)
     weights, start = (
-        weights[:, given.unit] * given.part,
+        weights.take(given.unit, axis=1) * given.part,
         np.tile(steps.solution.theta, (len(theta), 1)),
     )
     model = replace(given.model, weights=weights.mean(axis=0))

@@ -164,8 +164,9 @@ def _sandwich(steps: Steps, method: Method, inference: Inference) -> tuple[Array
         assert steps.refitted is not None
         meat = variance.meat(steps.refitted.sample, variance.scores(model, theta, geometry.free))
     else:
+        correction = inference.correction and method.name != "modal"  # a small change moves no one
         meat = variance.score_variance(
-            steps.link, steps.given, model, theta, geometry.free, inference.correction, drawn
+            steps.link, steps.given, model, theta, geometry.free, correction, drawn
         )
     if drawn:
         structure, count = steps.structure, method.imputations

@@ -93,8 +93,7 @@ class Assigned(Link):
         return self._by_first_unit(ASSIGN[self.rule](self.classes.posterior(theta)))
 
     def sensitivity(self, slopes: Array) -> Sensitivity:
-        if self.rule == "modal":  # a small change moves no one
-            return Sensitivity(None, np.zeros((len(slopes), self._basis.shape[1])))
+        assert self.rule == "proportional"
         return Sensitivity(
             None, self.classes.through_posterior(self.first.theta, self._basis, slopes)
         )

@@ -33,8 +33,11 @@ def imputed(
             "Pseudo-class draws need whole cases, and freq= has fractions. Use "
             'method="proportional", which is their average.'
         )
-    kept = np.isin(sample.case_unit[leaders], present)
-    row = np.searchsorted(present, sample.case_unit[leaders[kept]])
+    place = np.full(len(sample.weights), -1)
+    place[present] = np.arange(len(present))
+    row = place[sample.case_unit[leaders]]
+    kept = row >= 0
+    row = row[kept]
     cases, share = (
         cases[kept].round().astype(int),
         weight[leaders[kept]] / problem.model.weights[row],
@@ -44,7 +47,7 @@ def imputed(
     for at in range(0, count, most):
         size = min(most, count - at)
         drawn = rng.multinomial(cases, chances, (size, len(row))).transpose(2, 0, 1)
-        assigned = totals(drawn * share, row, len(present))
+        assigned = totals(np.multiply(drawn, share, order="C"), row, len(present))
         fits, rested, _ = solving.weighted_fits(
             problem, np.tile(theta, (size, 1)), assigned, tolerance=1e-7
         )

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from lcapy.arrays import Array
 from lcapy.design import frames, patterns
@@ -45,11 +44,14 @@ class Structure:
 
 
 def totals(values: Array, sets: Array, count: int) -> Array:
-    """Add up (..., n) into (..., count), by each one's set."""
-    members = sparse.csr_array(
-        (np.ones(len(sets)), sets, np.arange(len(sets) + 1)), (len(sets), count)
-    )
-    return np.asarray(values.reshape(-1, len(sets)) @ members).reshape(*values.shape[:-1], count)
+    """Add up (..., n) into (..., count), by each one's set. It may return `values` itself."""
+    if len(sets) == count and (sets == np.arange(count)).all():
+        return values
+    rows = values.reshape(-1, len(sets))
+    found = np.empty((len(rows), count))
+    for at, row in enumerate(rows):
+        found[at] = np.bincount(sets, row, count)
+    return found.reshape(*values.shape[:-1], count)
 
 
 def outcome_graph(first: FirstStep, formula: str | ModelGraph) -> ModelGraph:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,15 +18,20 @@ from lcapy.stepwise.links import Given, Link
 from lcapy.stepwise.structure import totals
 
 
-def scores(model: Model, theta: Array, basis: Any) -> Array:
-    """(directions, units)."""
-    return np.hstack([own for _, own in unit_scores(model, theta, basis)])
+def scores(model: Model, theta: Array, basis: Any, onto: Array | None = None) -> Array:
+    """(directions, units), or their combinations `onto` (combinations, directions)."""
+    found = np.empty((basis.shape[1] if onto is None else len(onto), model.units))
+    for run, own in unit_scores(model, theta, basis):
+        found[:, run] = own if onto is None else onto @ own
+    return found
 
 
-def class_scores(model: Model, theta: Array, basis: Any) -> Array:
-    """Each unit's score if it were known to be in each class, (directions, classes, units)."""
-    each = np.eye(model.cells)[:, :, None].repeat(model.units, axis=2)
-    return np.stack([scores(replace(model, assigned=own), theta, basis) for own in each], axis=1)
+def class_scores(model: Model, theta: Array, basis: Any) -> Iterator[tuple[slice, Array]]:
+    """Runs of units, with their scores if known to be in each class, (directions, classes, n)."""
+    each = np.broadcast_to(np.eye(model.cells)[..., None], (model.cells, model.cells, model.units))
+    runs = (unit_scores(replace(model, assigned=own), theta, basis) for own in each)
+    for by_class in zip(*runs, strict=True):
+        yield by_class[0][0], np.stack([own for _, own in by_class], axis=1)
 
 
 def meat(sample: Sample, influence: Array) -> Array:
@@ -48,26 +53,37 @@ def score_variance(
     the error matrix. If classes are `drawn` from the weights, it is the mean over all such draws.
     """
     first, structure = link.first, link.structure
-    by_class = class_scores(model, theta, basis)
     weights = normalize(log_joint(model, theta))[1] if model.assigned is None else model.assigned
-    own = np.einsum("dkn,kn->dn", by_class, weights)
-    influence = totals(own * given.part[0], given.unit, len(structure.first_unit))
+    size, columns = basis.shape[1], given.values.shape[-1]
+    own = np.empty((size, model.units))
+    slopes = np.zeros((size, model.cells, columns if correction else 0))
     added: Any = 0.0
-    if drawn:
-        spread = (by_class - own[:, None]) * np.sqrt(weights * structure.sample.squares[given.unit])
-        added = np.tensordot(spread, spread, ((1, 2), (1, 2)))
+    for run, by_class in class_scores(model, theta, basis):  # in runs, which stay in cache
+        own[:, run] = np.einsum("dkn,kn->dn", by_class, weights[:, run])
+        if drawn:
+            roots = np.sqrt(weights[:, run] * structure.sample.squares[given.unit[run]])
+            spread = ((by_class - own[:, None, run]) * roots).reshape(size, roots.size)
+            added = added + spread @ spread.T
+        if correction:
+            if not link.weighs:
+                by_class -= own[:, None, run]
+                by_class *= weights[:, run]
+            by_class *= model.weights[run]
+            column = given.column[run]
+            low, high = column.min(), column.max() + 1
+            slopes[..., low:high] += totals(by_class, column - low, high - low)
+    own *= given.part[0]
+    influence = totals(own, given.unit, len(structure.first_unit))
     if correction:
-        slopes = by_class if link.weighs else (by_class - own[:, None]) * weights
-        slopes = totals(slopes * model.weights, given.column, given.values.shape[-1])
         direct, cross = link.sensitivity(slopes)
         geometry = first.covariance.geometry
         if direct is not None:
-            influence += direct[:, structure.first_unit]
+            influence += direct.take(structure.first_unit, axis=1)
         if first.estimated:
-            moved = (
-                cross @ geometry.inverse @ scores(first.problem.model, first.theta, geometry.free)
+            moved = scores(
+                first.problem.model, first.theta, geometry.free, cross @ geometry.inverse
             )
-            influence += moved[:, structure.first_unit]
+            influence += moved.take(structure.first_unit, axis=1)
         else:  # the rest has mean zero given the items, so it matters not if the samples overlap
             added = added + cross @ first.covariance.matrix @ cross.T
     return np.asarray(meat(structure.sample, influence) + added)

@@ -53,6 +53,14 @@ def test_a_control_that_separates_an_outcome(fit, method):
     assert runaways(result) > DRAWS / 3
 
 
+@pytest.mark.parametrize("method", ["bch", "two-step"])
+def test_the_small_batches_of_a_large_sample_change_nothing(fit, method, monkeypatch):
+    whole = fit.covariates("rare", method, vce="bootstrap", draws=30)
+    monkeypatch.setattr("lcapy.stepwise.bootstrap._ELEMENTS", 600)
+    pieces = fit.covariates("rare", method, vce="bootstrap", draws=30)
+    np.testing.assert_allclose(pieces.bse, whole.bse, rtol=2e-3)
+
+
 def test_every_method_finds_the_same_replicates_separated(fit):
     results = (fit.covariates("rare", m, vce="bootstrap", draws=DRAWS) for m in METHODS)
     assert len(set(map(runaways, results))) == 1
