@@ -9,12 +9,13 @@ import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.design import frames, patterns
-from lcapy.design.binding import Design, bind
+from lcapy.design.binding import Design
 from lcapy.design.plan import Plan, resolve
 from lcapy.design.sample import Sample
 from lcapy.design.settings import Settings
 from lcapy.errors import ModelError, listing
 from lcapy.graph import Equation, Latent, ModelGraph, quote, unused_name
+from lcapy.stepwise.base_class import bind_against
 from lcapy.stepwise.first_step import FirstStep, case_frame, regrouped
 from lcapy.syntax.formula import parse
 from lcapy.syntax.rhs import names_in
@@ -128,10 +129,8 @@ def structure(first: FirstStep, graph: ModelGraph, settings: Settings) -> Struct
     columns = variables(plan) + [c for c in (settings.freq, settings.weights) if c is not None]
     for name in columns:
         frames.require(whole, name, "named in the formula")
-    design = bind(graph, case_frame(first, columns), settings, measured=True)
     base = next(own.base for own in first.spec.memberships if own.latent == first.latent)
-    if base:
-        design = design.with_spec(design.spec.with_base(graph.latents[0].name, base))
+    design = bind_against(base, graph, case_frame(first, columns), settings)
     first_unit = first.sample.case_unit
     own_unit = np.full(len(first_unit), -1)
     own_unit[design.sample.rows] = design.sample.row_unit

@@ -248,3 +248,14 @@ def test_methods_side_by_side(fit):
     assert both.plot(Figure().subplots()).get_title() == "dropout = 1"
     assert fit.covariates("age", ["bch", "ml"]).plot(Figure().subplots()).get_title() == "age"
     assert "Odds Ratio" in fit.covariates("age").to_html()
+
+
+@pytest.mark.parametrize("method", ["two-step", "bch", "one-step", "proportional-inclusive"])
+def test_constraints_are_against_the_fits_base(fit, method):
+    stated = ["C~age[3] = 0", "C~support[1] = 2 * C~support[3] + 1e-5"]
+    found = fit.reorder(base=2).covariates("age + support", method, constraints=stated).params
+    assert found["C~age[3]"] == pytest.approx(0, abs=1e-12)
+    assert found["C~support[1]"] == pytest.approx(2 * found["C~support[3]"] + 1e-5, abs=1e-10)
+    stated[1] = stated[1].replace("[1]", "[2]")
+    swapped = fit.reorder([2, 1, 3]).covariates("age + support", method, constraints=stated).params
+    np.testing.assert_allclose(found, swapped, atol=1e-6)
