@@ -218,8 +218,14 @@ def _read_sas(file: Path, options: dict[str, Any]) -> Contents:
     reader = pyreadstat.read_xport if _extension(file) == ".xpt" else pyreadstat.read_sas7bdat
     frame, about = reader(file, **options)
     formats = pyreadstat.read_sas7bcat(catalog)[1].value_labels if catalog else {}
-    used = about.variable_to_label.items()
+    formats = {_format_name(key): labels for key, labels in formats.items()}
+    used = ((name, _format_name(key)) for name, key in about.variable_to_label.items())
     return _blank_as_missing(frame), {name: formats[key] for name, key in used if key in formats}
+
+
+def _format_name(text: str) -> str:
+    """A SAS format without its width, as in `often8.`. A name cannot end in a digit."""
+    return text.rstrip("0123456789.").upper()
 
 
 def _blank_as_missing(frame: pd.DataFrame) -> pd.DataFrame:

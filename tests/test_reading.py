@@ -54,9 +54,10 @@ def test_every_format_gives_the_same_frame(name, tmp_path):
     pd.testing.assert_frame_equal(frame.fillna(NAN), PLAIN, check_dtype=False)
 
 
-def test_a_sas_catalog_gives_labels_in_the_order_of_their_codes(tmp_path):
+@pytest.mark.parametrize("written", ["OFTEN", "often8."])
+def test_a_sas_catalog_gives_labels_in_the_order_of_their_codes(written, tmp_path):
     data, catalog = tmp_path / "a.sas7bdat", tmp_path / "formats.sas7bcat"
-    sas_files.write_data(pd.DataFrame({"y": [3, 1, NAN, 2]}), data, formats={"y": "OFTEN"})
+    sas_files.write_data(pd.DataFrame({"y": [3, 1, NAN, 2]}), data, formats={"y": written})
     sas_files.write_catalog("OFTEN", {1: "Never", 2: "Sometimes", 3: "Always"}, catalog)
     np.testing.assert_array_equal(read(data)["y"], [3, 1, NAN, 2])
     found = read(data, catalog_file=catalog)["y"]
