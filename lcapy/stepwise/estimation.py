@@ -61,6 +61,9 @@ def analyse(
     geometry, size = covariance.geometry, design.spec.size
     geometry = replace(geometry, free=geometry.free[:size], boundary=geometry.boundary[:size])
     df = sandwich.design_df(Design(first.spec, first.sample, ()))
+    if method.shares == "fixed":  # the last step held placeholders, with these in its density
+        theta, sizes = theta.copy(), first.posterior @ first.sample.weights
+        theta[design.spec.memberships[0].positions] = sizes / sizes.sum()
     run = Run(inference.effort, "given", 1, (Maximum(theta[:size], solution.llf, 1),))
     names = source.class_labels.get(first.latent)
     fit = Fit(

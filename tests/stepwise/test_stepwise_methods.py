@@ -259,3 +259,10 @@ def test_constraints_are_against_the_fits_base(fit, method):
     stated[1] = stated[1].replace("[1]", "[2]")
     swapped = fit.reorder([2, 1, 3]).covariates("age + support", method, constraints=stated).params
     np.testing.assert_allclose(found, swapped, atol=1e-6)
+
+
+def test_fixed_shares_are_the_first_steps(fit):
+    result = fit.distal("wellbeing ~ 1", "ml", shares="fixed")
+    found = result.lincom(["P(C=1)", "P(C=2)", "P(C=3)"]).frame
+    np.testing.assert_allclose(found["estimate"], fit.lcprob().frame["estimate"], atol=1e-7)
+    assert found["std_err"].isna().all()
