@@ -15,7 +15,7 @@ from lcapy.design.spec import Spec
 from lcapy.errors import ModelError
 from lcapy.inference.covariance import Estimates, Local, stack
 from lcapy.report.table import Table
-from lcapy.results import averages, labels
+from lcapy.results import averages, labels, unobserved
 from lcapy.results.averages import ONE_ROW, Rows
 from lcapy.results.tables import derived_table
 
@@ -220,7 +220,9 @@ def profile(fit: Fit) -> Table:
     shown: dict[tuple[Hashable, ...], str] = {}
     for key, value in zip(shares.keys, shares.estimates.values, strict=True):
         cells.setdefault((*key[:-1], "(share)", ""), {})[key[-1]] = value
-    for key, output, value in zip(means.keys, outputs, means.estimates.values, strict=True):
+    blank = unobserved.affected(fit.covariance.geometry, means.estimates)
+    values = np.where(blank, np.nan, means.estimates.values)
+    for key, output, value in zip(means.keys, outputs, values, strict=True):
         cells.setdefault((*key[:-3], *key[-2:]), {})[key[-3]] = value
         shown[*key[:-3], *key[-2:]] = output_name(fit.spec, output)
     sections = list(dict.fromkeys(key[:-2] for key in cells))

@@ -183,7 +183,7 @@ def finite_moves(
     def excess(move: Array, bounded: Array) -> float:
         return float((abs(move) / (abs(bounded) + 1))[unbounded].max(initial=0))
 
-    for at in np.flatnonzero(far | ~usable):
+    for at in np.flatnonzero(far | ~usable).tolist():
         model = model_of(at)
         bounded = _predicted_move(model, geometry, estimates, theta[at])
         if (_CREEPING if usable[at] else -1) < excess(moves[at], bounded) <= _RUNAWAY:

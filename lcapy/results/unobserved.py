@@ -16,16 +16,16 @@ from scipy import sparse
 from lcapy.arrays import Array
 from lcapy.design.components.base import Measurement
 from lcapy.errors import Diagnostic, listing
-from lcapy.inference.covariance import NOT_IDENTIFIED, Covariance
+from lcapy.inference.covariance import NOT_IDENTIFIED, Covariance, Estimates
 from lcapy.inference.identification import Geometry
 from lcapy.results import coefficients
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
 
-# Expected members who have the response. Traces of posterior add up to a case or two, which leaves
+# Expected members who have the response. Traces of posterior add up to a few cases, which leaves
 # an interior estimate with an honestly wide interval, but a boundary one with none.
-_TOO_FEW, _TOO_FEW_AT_A_BOUNDARY = 0.5, 3.0
+_TOO_FEW, _TOO_FEW_AT_A_BOUNDARY = 0.5, 5.0
 _RARELY = 0.1  # of the class's members; a class that is merely small has its own finding
 
 
@@ -74,8 +74,8 @@ def _support(fit: Fit, members: Array) -> Array:
     for at, parameter in enumerate(spec.parameters.all):
         label = parameter.label
         for name in (label.response, label.term) if label.kind == "cov" else (label.response,):
-            if (seen := cases.get((parameter.component, name))) is not None:
-                support[at] = min(support[at], seen[parameter.class_])
+            if (parameter.component, name) in cases:
+                support[at] = min(support[at], cases[parameter.component, name][parameter.class_])
     return support
 
 
@@ -115,12 +115,19 @@ def otherwise_identified(geometry: Geometry) -> bool:
     return geometry.rank == geometry.count and not geometry.flat[~directions(geometry)].any()
 
 
+def affected(geometry: Geometry, estimates: Estimates) -> Array:
+    """Which quantities are arbitrary because they depend on a withheld direction."""
+    reach = abs(estimates.loadings) @ directions(geometry).astype(float)
+    return np.asarray((reach > 0) & (estimates.status == NOT_IDENTIFIED))
+
+
 def findings(fit: Fit) -> Iterator[Diagnostic]:
-    if not (withheld := np.flatnonzero(directions(fit.covariance.geometry))).size:
+    geometry = fit.covariance.geometry
+    if not directions(geometry).any():
         return
-    moved = abs(fit.estimates.loadings[:, withheld]).sum(axis=1) > 0
-    moved &= fit.estimates.status == NOT_IDENTIFIED
-    parameters = [own for own, hit in zip(fit.spec.parameters.all, moved, strict=True) if hit]
+    parameters = [
+        fit.spec.parameters.all[at] for at in affected(geometry, fit.estimates).nonzero()[0]
+    ]
     responses = listing(dict.fromkeys(own.label.response for own in parameters))
     yield Diagnostic(
         "not_identified",

@@ -53,6 +53,7 @@ def test_the_unasked_class_is_not_identified_and_the_other_keeps_its_error(data,
     assert "say nothing about q~1[2]" in said(fit)
     assert not any("P(q=" in own.message for own in fit.diagnostics)
     assert "(not identified)" in repr(fit.lcmean())
+    assert fit.profile().frame.isna().stack().loc[lambda own: own].index.tolist() == [("q", 1, 2)]
     share = data["q"].mean()
     asked = fit.lcmean().frame.loc[(1, "q", 1)]
     assert asked["estimate"] == pytest.approx(share, abs=1e-3)
