@@ -14,7 +14,7 @@ from lcapy.engine.search import Maximum
 from lcapy.errors import Diagnostic, ModelError, listing
 from lcapy.inference import identification, sandwich
 from lcapy.inference.covariance import Covariance
-from lcapy.results import resampling
+from lcapy.results import resampling, unobserved
 from lcapy.results.run import Run
 from lcapy.stepwise import bootstrap, findings, joint, links, pseudoclass, solving, variance
 from lcapy.stepwise import structure as structures
@@ -61,6 +61,9 @@ def analyse(
     geometry, size = covariance.geometry, design.spec.size
     geometry = replace(geometry, free=geometry.free[:size], boundary=geometry.boundary[:size])
     df = sandwich.design_df(Design(first.spec, first.sample, ()))
+    if method.shares == "fixed":  # the last step held placeholders, with these in its density
+        theta, sizes = theta.copy(), first.posterior @ first.sample.weights
+        theta[design.spec.memberships[0].positions] = sizes / sizes.sum()
     run = Run(inference.effort, "given", 1, (Maximum(theta[:size], solution.llf, 1),))
     names = source.class_labels.get(first.latent)
     fit = Fit(
@@ -75,6 +78,7 @@ def analyse(
         {} if names is None else dict.fromkeys(design.spec.latents, names),
         level=inference.level,
     )
+    fit = unobserved.withhold(fit, steps.members)
     shift = findings.shift(steps, method)
     found += findings.of_fit(fit, steps, method, shift)
     return Analysis(method, fit, tuple(found), errors, shift)
@@ -163,8 +167,9 @@ def _sandwich(steps: Steps, method: Method, inference: Inference) -> tuple[Array
         assert steps.refitted is not None
         meat = variance.meat(steps.refitted.sample, variance.scores(model, theta, geometry.free))
     else:
+        correction = inference.correction and method.name != "modal"  # a small change moves no one
         meat = variance.score_variance(
-            steps.link, steps.given, model, theta, geometry.free, inference.correction, drawn
+            steps.link, steps.given, model, theta, geometry.free, correction, drawn
         )
     if drawn:
         structure, count = steps.structure, method.imputations

@@ -72,10 +72,11 @@ def with_block(model: Model, block: Block, positions: Array) -> Model:
     return replace(model, terms=(*model.terms, term))
 
 
-def last_step(link: Link, given: Given) -> Model:
-    """The model to maximise, for the first of `given`'s first steps."""
-    weights = link.structure.sample.weights[given.unit] * given.part[0]
-    model, values = replace(given.model, weights=weights), given.values[:, 0, given.column]
+def last_step(link: Link, given: Given, at: int = 0, weights: Array | None = None) -> Model:
+    """The model to maximise after one of `given`'s first steps; a replicate has its `weights`."""
+    if weights is None:
+        weights = link.structure.sample.weights[given.unit] * given.part[0]
+    model, values = replace(given.model, weights=weights), given.values[:, at, given.column]
     if link.weighs:
         return replace(model, assigned=values)
     return with_block(model, Known(values), np.zeros((len(values), 0), int))
@@ -92,8 +93,7 @@ class Assigned(Link):
         return self._by_first_unit(ASSIGN[self.rule](self.classes.posterior(theta)))
 
     def sensitivity(self, slopes: Array) -> Sensitivity:
-        if self.rule == "modal":  # a small change moves no one
-            return Sensitivity(None, np.zeros((len(slopes), self._basis.shape[1])))
+        assert self.rule == "proportional"
         return Sensitivity(
             None, self.classes.through_posterior(self.first.theta, self._basis, slopes)
         )

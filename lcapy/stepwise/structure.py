@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from lcapy.arrays import Array
 from lcapy.design import frames, patterns
-from lcapy.design.binding import Design, bind
+from lcapy.design.binding import Design
 from lcapy.design.plan import Plan, resolve
 from lcapy.design.sample import Sample
 from lcapy.design.settings import Settings
 from lcapy.errors import ModelError, listing
 from lcapy.graph import Equation, Latent, ModelGraph, quote, unused_name
+from lcapy.stepwise.base_class import bind_against
 from lcapy.stepwise.first_step import FirstStep, case_frame, regrouped
 from lcapy.syntax.formula import parse
 from lcapy.syntax.rhs import names_in
@@ -45,11 +45,14 @@ class Structure:
 
 
 def totals(values: Array, sets: Array, count: int) -> Array:
-    """Add up (..., n) into (..., count), by each one's set."""
-    members = sparse.csr_array(
-        (np.ones(len(sets)), sets, np.arange(len(sets) + 1)), (len(sets), count)
-    )
-    return np.asarray(values.reshape(-1, len(sets)) @ members).reshape(*values.shape[:-1], count)
+    """Add up (..., n) into (..., count), by each one's set. It may return `values` itself."""
+    if len(sets) == count and (sets == np.arange(count)).all():
+        return values
+    rows = values.reshape(-1, len(sets))
+    found = np.empty((len(rows), count))
+    for at, row in enumerate(rows):
+        found[at] = np.bincount(sets, row, count)
+    return found.reshape(*values.shape[:-1], count)
 
 
 def outcome_graph(first: FirstStep, formula: str | ModelGraph) -> ModelGraph:
@@ -126,10 +129,8 @@ def structure(first: FirstStep, graph: ModelGraph, settings: Settings) -> Struct
     columns = variables(plan) + [c for c in (settings.freq, settings.weights) if c is not None]
     for name in columns:
         frames.require(whole, name, "named in the formula")
-    design = bind(graph, case_frame(first, columns), settings, measured=True)
     base = next(own.base for own in first.spec.memberships if own.latent == first.latent)
-    if base:
-        design = design.with_spec(design.spec.with_base(graph.latents[0].name, base))
+    design = bind_against(base, graph, case_frame(first, columns), settings)
     first_unit = first.sample.case_unit
     own_unit = np.full(len(first_unit), -1)
     own_unit[design.sample.rows] = design.sample.row_unit
