@@ -10,7 +10,7 @@ import numpy as np
 
 from lcapy.errors import Diagnostic, listing
 from lcapy.inference.covariance import NOT_IDENTIFIED
-from lcapy.results import boundaries, goodness, labels, marginals
+from lcapy.results import boundaries, goodness, labels, marginals, unobserved
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
@@ -73,6 +73,8 @@ def _identification(fit: Fit) -> Iterator[Diagnostic]:
                 f"{listing(names)} have no robust standard errors, because one cluster or case "
                 "alone determines each. Drop terms that single out a cluster or case.",
             )
+        return
+    if unobserved.otherwise_identified(geometry):  # that has its own finding
         return
     if fit.run.collapsed > fit.run.starts / 2:
         yield Diagnostic(

@@ -23,7 +23,7 @@ from lcapy.engine.problem import Problem
 from lcapy.errors import DataError, Diagnostic, LcapyWarning, ModelError
 from lcapy.graph import ModelGraph
 from lcapy.inference import identification, sandwich
-from lcapy.results import group_search, ordering, starting
+from lcapy.results import group_search, ordering, starting, unobserved
 from lcapy.results.fit import Fit
 from lcapy.results.keywords import settings_of
 from lcapy.results.run import Effort, Progress, Run, in_parallel
@@ -195,7 +195,9 @@ def conclude(design: Design, solution: Solution, vce: str, run: Run) -> Fit:
     nobs = round(nobs) if abs(nobs - round(nobs)) < 1e-9 * nobs else nobs
     converged = solution.converged and not run.degenerate
     result = Fit(spec, solution.theta, covariance, solution.llf, nobs, converged, run, design)
-    return result.bootstrap() if vce == "bootstrap" else result
+    result = result.bootstrap() if vce == "bootstrap" else result
+    with threads.numerics():
+        return unobserved.withhold(result)
 
 
 def _check_possible(design: Design) -> None:

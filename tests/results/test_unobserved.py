@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import lcapy as lc
-from lcapy.results import unobserved
 
 ITEMS = "y0..y5 ~ 1 | C(2)"
 MODEL = f"{ITEMS}; q ~ 1"
@@ -35,7 +34,7 @@ def quietly(function, *arguments, **options):
 
 
 def fitted(*arguments, **options):
-    return unobserved.withhold(quietly(lc.fit, *arguments, **options))
+    return quietly(lc.fit, *arguments, **options)
 
 
 def withheld(fit):
@@ -82,6 +81,12 @@ def test_every_kind_of_response(data, equation, names):
 @pytest.mark.parametrize("constraint", ["q[1] = q[2]", "P(q=1)[2] = 0.5"])
 def test_a_constraint_determines_it(data, constraint):
     assert not said(fitted(MODEL, data, constraints=constraint))
+
+
+def test_it_warns_once(data):
+    with pytest.warns(lc.LcapyWarning, match="say nothing about") as caught:
+        lc.fit(MODEL, data)
+    assert len(caught) == 1
 
 
 def test_a_boundary_that_members_support_stays_one(data):
