@@ -245,8 +245,6 @@ class Climb:
             hopeless = (reach < self._leaders(to_beat)[run.index]) & ~done
             self._hope[run.index], states[hopeless] = reach, State.DROPPED
         if np.count_nonzero(states):
-            settled = done & (run.setbacks == 0)
-            self.theta[run.index[settled]] = run.plain[settled]  # one more step, already paid for
             self._stop(states)
 
     def _merge(self) -> None:

@@ -26,9 +26,10 @@ def collapsed(model: Model, theta: Array, sums: Sequence[Sums]) -> tuple[Array, 
         if spread is None:
             continue
         count = np.abs(own["count"])[..., None]
-        usual = (spread.values * count).sum(axis=0) / count.sum(axis=0)
+        values = np.fmax(spread.values, 0)  # NaN where a covariance matrix is no longer definite
+        usual = (values * count).sum(axis=0) / count.sum(axis=0)
         few = count < 5 + 3 * spread.location_parameters
-        bad = (spread.values < spread.floors) | (few & (spread.values < _TIGHT * usual))
+        bad = (spread.values < spread.floors) | (few & (values <= _TIGHT * usual))
         found |= bad.any(axis=(0, 2))
         smallest = np.fmin(smallest, spread.values.min(axis=(0, 2)))
     return found, smallest

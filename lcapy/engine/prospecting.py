@@ -105,9 +105,12 @@ def prospect(pilot: Pilot, rng: np.random.Generator, theta: Array, seeds: int, k
     density = special.logsumexp(joint, axis=0)
     rival = _one_class(pilot, density - np.log1p(-min(shares[victim], 0.99)))
     workspace = _Rivalry(rival.model, np.float32)
-    near = pilot.neighbourhoods(rng, 0, density, seeds, 0.001, 0.02)[None]
+    few = seeds // 2 if pilot.handful else 0
+    near = pilot.neighbourhoods(rng, 0, density, seeds - few, 0.001, 0.02)
+    if few:
+        near = np.vstack([near, pilot.handfuls(rng, pilot.ill_fitted(density), (few,))])
     start = np.tile(rival.initial, (seeds, 1))
-    start = fit_partition(rival, workspace, start, [near], 3, 0.2 * pilot.case)
+    start = fit_partition(rival, workspace, start, [near[None]], 3, 0.2 * pilot.case)
     climb = Climb(rival, workspace, start)
     for steps in (3, 2, 3, 4, 6, 8):
         climb.run(steps, 2e-3, race=True, to_beat=None).keep_best(max(climb.running // 2, kept))

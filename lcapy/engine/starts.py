@@ -13,6 +13,7 @@ import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.engine import threads
+from lcapy.engine.blocks.normal_items import NormalItems
 from lcapy.engine.expectation import Workspace, log_joint, normalize
 from lcapy.engine.model import Model
 from lcapy.engine.problem import Problem
@@ -78,6 +79,9 @@ class Pilot:
             null = self.fit(problem.initial[None], even, steps=12)[0]
         self.null: Array = null
         self.features = [self._features(axis) for axis in range(len(model.shape))]
+        # Rows enough to fit one class's regression. Lines through so few vary far more in their
+        # slopes than those through any partition of all rows do.
+        self.handful = _handful(model) if len(model.shape) == 1 and possible.all() else 0
 
     def _features(self, axis: int) -> tuple[Array, Array]:
         """Standardised scores (features, n), and which of them measure a response's location."""
@@ -125,6 +129,9 @@ class Pilot:
         found = []
         for size in self._in_batches(count):
             assigned = [self._partition(rng, axis, size) for axis in range(len(self.features))]
+            if self.handful:
+                few = assigned[0][:, : 2 * size // 5]
+                few[:] = self.handfuls(rng, self.share, few.shape[:2])
             found.append(self.fit(np.tile(self.null, (size, 1)), assigned))
         return np.concatenate(found)
 
@@ -254,14 +261,13 @@ class Pilot:
         Each covers a fraction of the rows between `least` and `most`.
         """
         features, emphasis = self.features[axis][0], self._emphasis(rng, axis, count)
-        surprise = np.argsort(np.argsort(-density)) / len(density)
-        odds = self.share * (0.1 + surprise**4)
-        centres = features.T[rng.choice(len(odds), count, p=odds / odds.sum())]
+        units = self.model.units
+        centres = features.T[rng.choice(units, count, p=self.ill_fitted(density))]
         slopes = np.hstack([centres * emphasis, -0.5 * emphasis])
         powers, share = np.vstack([features, features**2]), self.share.astype(np.float32)
         fractions = np.exp(rng.uniform(np.log(least), np.log(most), count))
-        ranks = np.minimum(np.maximum(len(odds) * fractions, 2), len(odds)).astype(int)
-        weights = np.empty((count, len(odds)), np.float32)
+        ranks = np.minimum(np.maximum(units * fractions, 2), units).astype(int)
+        weights = np.empty((count, units), np.float32)
 
         def work(seeds: slice) -> threads.Totals:
             near = _standardized(slopes[seeds] @ powers, share)
@@ -269,8 +275,25 @@ class Pilot:
             np.multiply(_logistic(near, 12), 0.9, out=weights[seeds])
             return {}
 
-        threads.total(work, threads.slices(count, 200_000 // len(odds)))
+        threads.total(work, threads.slices(count, 200_000 // units))
         return weights
+
+    def handfuls(self, rng: np.random.Generator, odds: Array, shape: tuple[int, ...]) -> Array:
+        """Weights (*shape, n) that are 1 on a few rows, drawn with probabilities `odds`."""
+        weights = np.zeros((*shape, len(odds)), np.float32)
+        np.put_along_axis(weights, rng.choice(len(odds), (*shape, self.handful), p=odds), 1, -1)
+        return weights
+
+    def ill_fitted(self, density: Array) -> Array:
+        """Probabilities of drawing each row, highest for those of low log `density`."""
+        surprise = np.argsort(np.argsort(-density)) / len(density)
+        odds = self.share * (0.1 + surprise**4)
+        return np.asarray(odds / odds.sum())
+
+
+def _handful(model: Model) -> int:
+    blocks = [term.block for term in model.terms if not isinstance(term.block, NormalItems)]
+    return max((own.size + 1 for own in blocks if not own.locations().all()), default=0)
 
 
 def _standardized(values: Array, weights: Array) -> Array:

@@ -25,7 +25,7 @@ from lcapy.results.scenarios import terms_of
 NOT_CONVERGED = "did not converge"
 COLLAPSED = "had a variance that collapsed"
 INCOMPLETE = "lacked a group or a predictor's level"
-_STEPS, _TOLERANCE = 400, 1e-6
+_STEPS, _TOLERANCE = 400, 2e-7
 _WITNESSES = 2_000  # units by whose posteriors classes are recognised
 _MOST_WEIGHTS = 2_000_000
 

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 
 import lcapy as lc
-from benchmarks import workloads
+from benchmarks import hard_problems, workloads
 from lcapy.engine import newton, search, threads
+from lcapy.engine.collapse import collapsed
+from lcapy.engine.expectation import Workspace
 from lcapy.engine.starts import Pilot
 from tests.engine.models import MODELS, problem
 
@@ -51,3 +53,29 @@ def test_starts_that_trailed_a_leader_which_then_collapsed_still_finish(mplus):
         fit = lc.fit(formula, mplus.data("pisa_lpa"), progress=False)
     assert fit.converged
     assert fit.llf > -1885.731  # the best of 128 starts that were each run to the end
+
+
+def test_a_regression_class_of_a_dozen_rows_is_found():
+    hard = list(hard_problems.problems(8))[20]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", lc.LcapyWarning)
+        fit = lc.fit(hard.formula, hard.data, progress=False)
+    assert fit.llf > -1280.248  # the best of 3,000 starts; most end 0.5 lower
+
+
+def test_starts_that_stop_short_on_a_flat_top_keep_their_hits():
+    formula = "y1..y12 ~ 1 | C(4); C ~ x1 + x2 + x3 + x4 + x5 + x6"
+    fit = lc.fit(formula, workloads.load("covariates", 11), starts=20, progress=False)
+    assert fit.maxima["hits"][0] >= 10
+
+
+def test_a_class_too_small_for_a_definite_covariance_matrix_has_collapsed():
+    own = problem("correlated")
+    with threads.numerics():
+        theta = search.search(own, starts=4).solution.theta[None].copy()
+        sums = Workspace(own.model).expect(theta).sums
+        ((at, term),) = [pair for pair in enumerate(own.model.terms) if pair[1].block.size > 1]
+        theta[0, term.positions[0, -1]] = 100
+        assert not collapsed(own.model, theta, sums)[0][0]  # a long step, which will be halved
+        sums[at]["count"][0] = 2
+        assert collapsed(own.model, theta, sums)[0][0]
