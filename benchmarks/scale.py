@@ -49,10 +49,13 @@ def measure(rows: int, items: int, predictors: int, rare: bool) -> str:
 
     data = simulated(rows, items, predictors, rare)
     formula = f"y1..y{items} ~ 1 | C({CLASSES}); C ~ {' + '.join(data.filter(like='x')) or 1}"
-    finish, seconds = search.polish, {}
+    finish, searched = search.polish, []
+
+    def used() -> str:
+        return f"{perf_counter() - start:.2f} | {tracemalloc.get_traced_memory()[1] / 2**20:,.0f}"
 
     def timed_finish(*arguments):
-        seconds["search"] = perf_counter() - start
+        searched.append(used())
         return finish(*arguments)
 
     search.polish = timed_finish
@@ -62,11 +65,11 @@ def measure(rows: int, items: int, predictors: int, rare: bool) -> str:
         warnings.simplefilter("ignore", lc.LcapyWarning)
         fit = lc.fit(formula, data, starts=STARTS, progress=False)
         _ = fit.bse
-    total, peak = perf_counter() - start, tracemalloc.get_traced_memory()[1]
+    in_all = used()
     tracemalloc.stop()
     search.polish = finish
     size = f"{rows:,} | {len(fit.design.sample.weights):,} | {items} | {predictors}"
-    return f"| {size} | {seconds['search']:.2f} | {total:.2f} | {peak / 2**20:,.0f} |"
+    return f"| {size} | {searched[0]} | {in_all} |"
 
 
 def start_up() -> str:
@@ -89,8 +92,8 @@ def main() -> None:
     parser.add_argument("--most-rows", type=int, default=10_000_000)
     options = parser.parse_args()
     print(start_up(), end="\n\n")
-    print("| Rows | Patterns | Items | Predictors | Binding and search, s | In all, s | Peak MB |")
-    print("|" + " --- |" * 7)
+    print("| Rows | Patterns | Items | Predictors | Search, s | Search, MB | In all, s | In all, MB |")
+    print("|" + " --- |" * 8)
     measure(1_000, 30, 1, True)  # imports and thread pools
     for size in SIZES:
         if size[0] <= options.most_rows:
