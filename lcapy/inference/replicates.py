@@ -79,13 +79,20 @@ def resampler(sample: Sample, by_case: bool = False) -> Resampler:
     weight = np.ones(count) if sample.case_weight is None else sample.case_weight
     stratum = np.zeros(count, int) if survey is None else survey.stratum
     if survey is not None and survey.cluster is not None:
-        first, item = collapse([stratum, survey.cluster], count)
+        first, item = _by_stratum(stratum, [survey.cluster])
         copies: Array = np.ones(len(first))
     else:
         alike = [np.arange(count)] if by_case else [sample.case_unit, weight]
-        first, item = collapse([stratum, *alike], count)
+        first, item = _by_stratum(stratum, alike)
         copies = np.bincount(item, freq)
     sizes = copies.sum(keepdims=True) if survey is None else survey.sizes
     draws = np.maximum(np.rint(sizes).astype(np.int64) - (survey is not None), 1)
     edges = np.searchsorted(stratum[first], np.arange(len(sizes) + 1))
     return Resampler(item, copies, edges, sizes, draws, sample.case_unit, freq * weight)
+
+
+def _by_stratum(stratum: Array, keys: list[Array]) -> tuple[Array, Array]:
+    """A case of each item, stratum after stratum, and each case's item."""
+    first, item = collapse([stratum, *keys], len(stratum))
+    order = np.argsort(stratum[first], kind="stable")  # distinct weights alone decide its order
+    return first[order], np.argsort(order)[item]

@@ -59,6 +59,19 @@ def test_two_clusters_a_stratum_give_the_design_variance():
     assert fit.bootstrap(1000).bse.iloc[0] == pytest.approx(fit.bse.iloc[0], rel=0.07)
 
 
+@pytest.mark.parametrize("subpop", [None, "inside"])
+def test_cases_stay_in_their_strata_when_no_two_weights_are_equal(subpop):
+    rng, stratum = np.random.default_rng(0), np.arange(400) % 2
+    data = pd.DataFrame({"y": rng.normal(10 * stratum), "w": rng.uniform(0.5, 2, 400)})
+    data = data.assign(stratum=stratum, inside=rng.random(400) < 0.6)
+    fit = lc.fit("y ~ 1", data, weights="w", strata="stratum", subpop=subpop)
+    assert fit.bootstrap(500).bse.iloc[0] == pytest.approx(fit.bse.iloc[0], rel=0.1)
+    if subpop is None:
+        for by_case in (False, True):
+            factors = resampler(fit.design.sample, by_case).cases(0, 0)
+            assert_allclose(np.bincount(stratum, factors), [200, 200])
+
+
 def test_persons_are_drawn_whole():
     data = survey().assign(score=lambda own: own.score + own.psu % 7)
     fit = lc.fit("score ~ 1", data, id="psu", vce="robust")
