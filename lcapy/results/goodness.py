@@ -10,10 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lcapy.design import assemble
-from lcapy.design.records import Records
 from lcapy.design.spec import Spec
-from lcapy.engine.expectation import log_joint, normalize
 from lcapy.inference.identification import has_predictors, table_shape
 from lcapy.report.table import Table
 from lcapy.results import labels
@@ -98,20 +95,22 @@ def chi_squared(fit: Fit) -> ChiSquared:
         return ChiSquared(reason="G2 and X2 do not apply to a model with predictors.")
     left = cells - len(spec.schema.groups or "1") - fit.covariance.geometry.rank
     df = float(left) if left < 1e308 else np.inf
-    saturated_llf = pearson = 0.0
+    saturated_llf, pearson, has_gaps = 0.0, 0.0, False
     for group, _ in labels.groups(spec):
         rows = np.flatnonzero(sample.records.in_group(group))
         codes = np.array([sample.records.values[name][rows] for name in spec.schema.responses])
-        found = saturate(codes, sample.weights[rows], shape)
+        weights = sample.weights[rows]
+        found = saturate(codes, weights, shape)
         if found is None:
             return ChiSquared(
                 df=df, reason="With missing answers, this table is too large for G2 and X2."
             )
-        total = found.counts.sum()
+        # This is sum(O^2 / E) - n, over what was answered. A table filled in by EM would count
+        # its guesses as data.
         with np.errstate(all="ignore"):
-            expected = total * np.exp(cell_log_probabilities(fit, found.cells, group))
-            pearson += float((found.counts**2 / expected)[found.counts > 1e-9].sum() - total)
-        saturated_llf += found.llf
+            pearson += float(weights @ np.expm1(found.logs - fit.unit_posteriors[0][rows]))
+        saturated_llf += float(weights @ found.logs)
+        has_gaps |= found.has_gaps
     ratio = max(2 * (saturated_llf - fit.llf), 0.0)
     reason = ""
     if spec.schema.settings.complex_sample:
@@ -120,18 +119,14 @@ def chi_squared(fit: Fit) -> ChiSquared:
         reason = "G2 has no p-value, because the table has more cells than cases."
     elif df <= 0:
         reason = "G2 has no p-value, because the model leaves no degrees of freedom."
+    elif has_gaps:
+        reason = (
+            "G2 has no p-value, because df counts cells that cannot be seen: some answers never "
+            "occur with all the other items answered, as with skipped questions or split forms."
+        )
     return ChiSquared(
         ratio, max(pearson, 0.0), df, np.nan if reason else special.chdtrc(df, ratio), reason
     )
-
-
-def cell_log_probabilities(fit: Fit, codes: np.ndarray, group: int | None) -> np.ndarray:
-    """The model's log probability of each pattern (items, patterns); -1 is summed out."""
-    count = codes.shape[1]
-    values = dict(zip(fit.spec.schema.responses, codes, strict=True))
-    records = Records(count, values, group=None if group is None else np.full(count, group))
-    model = assemble.model(fit.spec, assemble.Units(records, np.ones(count)))
-    return normalize(log_joint(model, fit.theta))[0]
 
 
 def statistics(fit: Fit) -> tuple[dict[str, float], str]:
@@ -146,8 +141,9 @@ def lcgof(fit: Fit) -> Table:
     """Goodness of fit: G2 and X2 against the saturated table, information criteria and entropy.
 
     The degrees of freedom count empty cells, as Stata's do, and use the rank of an unidentified
-    model. With missing answers the saturated table is estimated by EM, as Mplus does. A test that
-    does not apply is NaN, with the reason below the table.
+    model. With missing answers the saturated table is estimated by EM, as Mplus does, and X2
+    compares it with the model on each case's answered items. A test that does not apply is NaN,
+    with the reason below the table.
 
     Returns
     -------

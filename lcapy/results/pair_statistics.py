@@ -103,7 +103,8 @@ def _tables(spec: Spec, theta: Array, units: Units, items: list[str]) -> dict[Pa
     spans = {name: slice(*ends) for name, ends in zip(items, edges, strict=True)}
     observed, expected = np.zeros((2, len(labels.groups(spec)), sum(sizes), sum(sizes)))
     for at, (group, _) in enumerate(labels.groups(spec)):
-        for rows in _completed(spec, everyone.in_group(group), items, sizes, group).chunks():
+        completed = _completed(spec, theta, everyone.in_group(group), items, sizes, group)
+        for rows in completed.chunks():
             own = np.vstack([_outcomes(spec.schema.responses[n], rows.records) for n in items])
             observed[at] += (own * rows.weights) @ own.T
             expected[at] += _expected(spec, theta, rows, spans, group)
@@ -121,7 +122,7 @@ def _tables(spec: Spec, theta: Array, units: Units, items: list[str]) -> dict[Pa
 
 
 def _completed(
-    spec: Spec, rows: Rows, items: list[str], sizes: list[int], group: int | None
+    spec: Spec, theta: Array, rows: Rows, items: list[str], sizes: list[int], group: int | None
 ) -> Rows:
     """Incomplete rows as the cells of their saturated table, as in Mplus, where possible."""
     codes = np.array([rows.records.values[name] for name in items])
@@ -132,15 +133,23 @@ def _completed(
     answered = (codes >= 0).astype(float)
     if not (answered @ answered.T).all():  # the table would invent a pair that nobody answered
         return rows
+
+    def records(cells: Array) -> Records:
+        count = cells.shape[1]
+        values = {name: np.full(count, np.nan) for name in spec.schema.responses}
+        values |= dict(zip(items, cells, strict=True))
+        return Records(count, values, group=None if group is None else np.full(count, group))
+
+    def fitted(cells: Array) -> Array:
+        """What the data leave open follows the model, so that it adds nothing to a residual."""
+        owners = [o for o in spec.measurements if any(r.name in items for r in o.responses)]
+        units = Units(records(cells), np.ones(cells.shape[1]))
+        model = assemble.model(spec, units, [*spec.memberships, *owners])
+        return normalize(log_joint(model, theta))[0]
+
     first, pattern = patterns.collapse(codes, codes.shape[1])
-    table = saturate(codes[:, first], np.bincount(pattern, rows.weights), tuple(sizes))
-    if table is None:
-        return rows
-    count = len(table.counts)
-    values = {name: np.full(count, np.nan) for name in spec.schema.responses}
-    values |= dict(zip(items, table.cells, strict=True))
-    known = None if group is None else np.full(count, group)
-    return Rows(Records(count, values, group=known), table.counts)
+    table = saturate(codes[:, first], np.bincount(pattern, rows.weights), tuple(sizes), fitted)
+    return rows if table is None else Rows(records(table.cells), table.counts)
 
 
 def _expected(

@@ -11,6 +11,7 @@ import pandas as pd
 
 from lcapy.arrays import Array
 from lcapy.design import assemble
+from lcapy.design.records import Records
 from lcapy.design.spec import Spec
 from lcapy.engine import threads
 from lcapy.engine.starts import Pilot
@@ -124,7 +125,7 @@ def residuals(
         "Bivariate residuals",
         rows=[(f"{first}, {second}",) for first, second in frame.index],
         facts=facts,
-        notes=_notes(spec, found),
+        notes=_notes(spec, found, design.sample.records),
         formats=_FORMATS,
         cells=_cells(spec, found),
         G2_p=float(whole_p),
@@ -149,9 +150,16 @@ def _statement(spec: Spec, pair: Pair) -> str:
     return f"{quote(effect)} ~ {term}{stated}"
 
 
-def _notes(spec: Spec, found: dict[Pair, Residual]) -> list[str]:
+def _notes(spec: Spec, found: dict[Pair, Residual], records: Records) -> list[str]:
     notes = []
-    if any(own.observed is not None for own in found.values()):
+    tabled = {name for pair, own in found.items() if own.observed is not None for name in pair}
+    if not all(records.observed(name).all() for name in tabled):
+        notes.append(
+            "With missing answers, a two-way table's chi2 is not a chi-square. Test it by "
+            "bootstrap=. Both can mislead if who answers depends on the class or on other answers, "
+            "as after a skipped question."
+        )
+    elif tabled:
         notes.append("A two-way table's chi2 is smaller than a chi-square. Test it by bootstrap=.")
     if any(own.observed is None and own.df > 0 for own in found.values()):
         notes.append("Where there is no G2, chi2 is the score test of a correlation within class.")
@@ -213,8 +221,9 @@ def _drawn(
 
 def _saturated_llf(spec: Spec, units: assemble.Units) -> float:
     codes = np.array([units.records.values[name] for name in spec.schema.responses])
-    inside = [units.records.in_group(group) for group, _ in labels.groups(spec)]
-    tables = [
-        saturate(codes[:, own], units.weights[own], table_shape(spec) or ()) for own in inside
-    ]
-    return sum(np.nan if table is None else table.llf for table in tables)
+    llf = 0.0
+    for group, _ in labels.groups(spec):
+        own = units.records.in_group(group)
+        table = saturate(codes[:, own], units.weights[own], table_shape(spec) or ())
+        llf += np.nan if table is None else units.weights[own] @ table.logs
+    return llf

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,19 +12,30 @@ from scipy import sparse
 from lcapy.arrays import Array
 
 _MOST_ENTRIES = 300_000
+_NOT_BY_CHANCE = 10  # cases with one incomplete pattern, which no complete case matches
 
 
 class Saturated(NamedTuple):
-    llf: float
+    logs: Array  # the log probability of each pattern
     cells: Array  # the levels of each cell that has any probability, (items, cells)
     counts: Array  # its estimated count
+    has_gaps: bool = False  # whether part of the table is never seen, as after a skipped question
 
 
-def saturate(codes: Array, weights: Array, shape: tuple[int, ...]) -> Saturated | None:
-    """For distinct patterns (items, patterns) with -1 for missing; None if that is too large."""
+def saturate(
+    codes: Array,
+    weights: Array,
+    shape: tuple[int, ...],
+    model: Callable[[Array], Array] | None = None,
+) -> Saturated | None:
+    """For distinct patterns (items, patterns) with -1 for missing; None if that is too large.
+
+    Cells that the data cannot tell apart share their count equally, or else in proportion to the
+    probabilities whose logs `model` gives for them.
+    """
     total = weights.sum()
     if codes.min() >= 0:
-        return Saturated(float(weights @ np.log(weights / total)), codes, weights)
+        return Saturated(np.log(weights / total), codes, weights)
     sizes = np.where(codes < 0, np.array(shape, float)[:, None], 1)
     if math.prod(shape) >= 2**62 or sizes.prod(axis=0).sum() > _MOST_ENTRIES:
         return None
@@ -37,14 +49,18 @@ def saturate(codes: Array, weights: Array, shape: tuple[int, ...]) -> Saturated 
         pattern, cell = np.repeat(pattern, copies), np.repeat(cell, copies) * levels + level
     distinct, column = np.unique(cell, return_inverse=True)
     allows = sparse.csr_array((np.ones(len(cell)), (pattern, column)))
-    counts = _maximize(allows, weights)
-    llf = float(weights @ np.log(allows @ counts / total))
-    return Saturated(llf, np.array(np.unravel_index(distinct, shape), np.int8), counts)
+    cells = np.array(np.unravel_index(distinct, shape), np.int8)
+    start = np.ones(len(distinct)) if model is None else np.exp(model(cells)) + 1e-12
+    counts = _maximize(allows, weights, start)
+    complete = (codes >= 0).all(axis=0)
+    unmatched = allows @ (allows.T @ complete) == 0
+    has_gaps = not complete.any() or weights[unmatched].max(initial=0) >= _NOT_BY_CHANCE
+    return Saturated(np.log(allows @ counts / total), cells, counts, bool(has_gaps))
 
 
-def _maximize(allows: sparse.csr_array, weights: Array) -> Array:
+def _maximize(allows: sparse.csr_array, weights: Array, start: Array) -> Array:
     spread, total = allows.T.tocsr(), weights.sum()
-    counts = np.full(allows.shape[1], total / allows.shape[1])
+    counts = total * start / start.sum()
     for _ in range(20_000):
         growth = spread @ (weights / (allows @ counts))
         counts = np.maximum(counts * growth, 1e-100)
