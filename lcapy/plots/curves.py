@@ -11,7 +11,7 @@ import pandas as pd
 from lcapy.design.columns import Level, Reader, label
 from lcapy.errors import ModelError
 from lcapy.plots import canvas, estimates, sections
-from lcapy.results import averages, labels
+from lcapy.results import averages, labels, unobserved
 from lcapy.results.scenarios import inputs_of
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def plot_curves(
     x = sections.one_of("x", x, list(variables), f"a predictor of {subject.name}")
     grid = _grid(fit, x, variables, values, at)
     table = fit.margins(grid, kind="mean", response=subject.name, level=sections.confidence(level))
-    tables = {subject.latent: table.frame}
+    tables = {subject.latent: unobserved.blanked(fit, table)}
     row = _draw(fit, ax, tables, grid, variables[x] is not None, group, level is not None)
     row[0].set_ylabel(canvas.text(sections.predicted_name(fit, output), 36))
     return row[0]

@@ -17,7 +17,7 @@ from lcapy.engine import threads
 from lcapy.errors import ModelError, listing
 from lcapy.plots import canvas, sections
 from lcapy.plots.sections import chosen_groups, class_names, group_title
-from lcapy.results import averages
+from lcapy.results import averages, unobserved
 from lcapy.results.averages import Rows
 from lcapy.results.run import whole
 
@@ -41,6 +41,7 @@ def plot_predictions(
 ) -> Axes:
     subject, output = sections.predicted_response(fit, response)
     rows, kept, title = _rows(fit, group)
+    unobserved.caution(fit, [subject.name], "This plot depends")
     means = np.full((fit.spec.latents[subject.latent], rows.records.rows), np.nan)
     for own, within in _components(fit, subject, rows, kept):
         at = own.outputs.index(output) if len(own.outputs) > 1 else 0

@@ -14,7 +14,7 @@ from lcapy.design.components.base import Output
 from lcapy.design.responses import Response
 from lcapy.errors import ModelError, listing, suggest
 from lcapy.plots import canvas
-from lcapy.results import labels, marginals
+from lcapy.results import labels, marginals, unobserved
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
@@ -117,7 +117,7 @@ def sections(
 ) -> list[Section]:
     """Groups and waves that share their measurement model make one section."""
     spec = fit.spec
-    rows = fit.lcmean(confidence(level)).frame.reset_index()
+    rows = unobserved.blanked(fit, fit.lcmean(confidence(level))).reset_index()
     if level is None:
         rows[["ci_low", "ci_high"]] = np.nan
     is_probability = {name: _output(fit, name).is_probability for name in names}
@@ -169,7 +169,7 @@ def _merged(fit: Fit, found: list[Section]) -> list[Section]:
 def _alike(one: Section, other: Section) -> bool:
     if one.classes != other.classes or len(one.rows) != len(other.rows):
         return False
-    return np.allclose(one.rows["estimate"], other.rows["estimate"], rtol=1e-9, atol=1e-12)
+    return np.allclose(one.rows["estimate"], other.rows["estimate"], rtol=1e-9, atol=1e-12, equal_nan=True)
 
 
 def _title(fit: Fit, own: Section) -> str:

@@ -24,7 +24,7 @@ from lcapy.design.spec import Spec
 from lcapy.engine.expectation import log_joint, normalize
 from lcapy.errors import ModelError, listing, suggest
 from lcapy.families.base import LOG_ZERO
-from lcapy.results import labels, marginals
+from lcapy.results import labels, marginals, unobserved
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
@@ -174,6 +174,10 @@ def predict(
             found = _classes(fit, scored, kind, latent)
         else:
             found = _responses(fit, scored, kind, response, over)
+    used = [] if kind in _OF_CLASSES else [response] if response else [*spec.schema.responses]
+    if observed and data is not None:  # a new answer can rule out a class that never gave one
+        used += [name for name in scored.records.values if scored.records.observed(name).any()]
+    unobserved.caution(fit, used, "These predictions can depend")
     return found.iloc[: len(frame)].set_axis(frame.index)
 
 

@@ -24,7 +24,7 @@ from lcapy.errors import DataError, ModelError
 from lcapy.families.categorical import draw_levels
 from lcapy.families.pointmass import PointMass
 from lcapy.graph import unused_name
-from lcapy.results import labels
+from lcapy.results import labels, unobserved
 from lcapy.results.prediction import Scored
 from lcapy.results.run import whole
 
@@ -73,6 +73,7 @@ def simulate(fit: Fit, n: int | None = None, *, data: Any = None, seed: int = 0)
     else:
         frame = blank_rows(n)
     drawn = draw(spec, fit.theta, frame, rng, keep_missing=n is None and data is None)
+    unobserved.caution(fit, spec.schema.responses, "These draws depend")
     return with_classes(spec, *drawn, fit.class_labels)
 
 

@@ -6,18 +6,21 @@ to 0 or 1, where the likelihood alone cannot tell it from a true boundary.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from lcapy.arrays import Array
 from lcapy.design.components.base import Measurement
+from lcapy.design.parameters import Parameter
 from lcapy.errors import Diagnostic, listing
-from lcapy.inference.covariance import NOT_IDENTIFIED, Covariance, Estimates
+from lcapy.inference.covariance import BOUNDARY, NOT_IDENTIFIED, Covariance, Estimates
 from lcapy.inference.identification import Geometry
+from lcapy.report.table import Table
 from lcapy.results import coefficients
 
 if TYPE_CHECKING:
@@ -40,7 +43,8 @@ def withhold(fit: Fit, members: Callable[[], Array] | None = None) -> Fit:
     support = _support(fit, fit.unit_posteriors[1] if members is None else members())
     if not (support < _TOO_FEW_AT_A_BOUNDARY).any():
         return fit
-    reach = abs(coefficients.reported(fit.spec, fit.theta).jacobian).T
+    jacobian = coefficients.reported(fit.spec, fit.theta).jacobian
+    reach = abs(jacobian).T
 
     def confined(directions: sparse.csr_array, least: float) -> Array:
         """The directions that move nothing but parameters with less support than that."""
@@ -52,7 +56,9 @@ def withhold(fit: Fit, members: Callable[[], Array] | None = None) -> Fit:
     edge = confined(geometry.boundary, _TOO_FEW_AT_A_BOUNDARY)
     if not (free.any() or edge.any()):
         return fit
-    return replace(fit, covariance=_without(fit.covariance, free, edge))
+    supported = np.flatnonzero((support >= _TOO_FEW) & (fit.estimates.status != BOUNDARY))
+    covariance = _apart(fit.covariance, free, jacobian[supported])
+    return replace(fit, covariance=_without(covariance, free, edge))
 
 
 def _support(fit: Fit, members: Array) -> Array:
@@ -77,6 +83,25 @@ def _support(fit: Fit, members: Array) -> Array:
             if (parameter.component, name) in cases:
                 support[at] = min(support[at], cases[parameter.component, name][parameter.class_])
     return support
+
+
+def _apart(covariance: Covariance, free: Array, supported: sparse.csr_array) -> Covariance:
+    """The same covariance, in directions of which those `free` move no `supported` parameter.
+
+    An axis of the information moves what its class shares with others, such as a slope, a little.
+    """
+    old = covariance.geometry
+    loadings = supported @ old.free
+    if not loadings[:, np.flatnonzero(free)].count_nonzero():
+        return covariance
+    moved = loadings.toarray() / ((abs(supported) @ abs(old.free)).sum(axis=1)[:, None] + 1e-300)
+    leak = np.zeros((len(free), len(free)))
+    leak[np.ix_(~free, free)] = np.linalg.lstsq(moved[:, ~free], moved[:, free], rcond=1e-8)[0]
+    turn, back = (sparse.csr_array(np.eye(len(free)) + sign * leak) for sign in (-1, 1))
+    geometry = replace(
+        old, free=old.free @ turn, inverse=back @ old.inverse @ back.T, flat=back @ old.flat
+    )
+    return replace(covariance, geometry=geometry, matrix=back @ covariance.matrix @ back.T)
 
 
 def _without(covariance: Covariance, free: Array, edge: Array) -> Covariance:
@@ -121,13 +146,37 @@ def affected(geometry: Geometry, estimates: Estimates) -> Array:
     return np.asarray((reach > 0) & (estimates.status == NOT_IDENTIFIED))
 
 
-def findings(fit: Fit) -> Iterator[Diagnostic]:
+def blanked(fit: Fit, table: Table) -> pd.DataFrame:
+    """A table's frame without its arbitrary estimates, for a figure, which has no remarks."""
+    if not directions(fit.covariance.geometry).any():
+        return table.frame
+    marks = [(table.remarks or {}).get(at, "") for at in range(len(table.frame))]
+    arbitrary = np.array([NOT_IDENTIFIED in own for own in marks])
+    return table.frame.assign(estimate=table.frame["estimate"].mask(arbitrary))
+
+
+def caution(fit: Fit, responses: Collection[str], result: str) -> None:
+    """Warn if a `result` that cannot mark them uses withheld parameters of these responses."""
+    from lcapy.results.estimation import warn
+
+    if names := [own.name for own in _parameters(fit) if own.label.response in responses]:
+        message = (
+            f"{result} on {listing(names)}, about which the data say nothing. Leave that "
+            "response out, or fit again with those fixed by constraints=."
+        )
+        warn([Diagnostic("not_identified", message)])
+
+
+def _parameters(fit: Fit) -> list[Parameter]:
     geometry = fit.covariance.geometry
     if not directions(geometry).any():
+        return []
+    return [fit.spec.parameters.all[at] for at in affected(geometry, fit.estimates).nonzero()[0]]
+
+
+def findings(fit: Fit) -> Iterator[Diagnostic]:
+    if not (parameters := _parameters(fit)):
         return
-    parameters = [
-        fit.spec.parameters.all[at] for at in affected(geometry, fit.estimates).nonzero()[0]
-    ]
     responses = listing(dict.fromkeys(own.label.response for own in parameters))
     yield Diagnostic(
         "not_identified",

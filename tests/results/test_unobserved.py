@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import lcapy as lc
 
@@ -76,6 +77,48 @@ def test_every_kind_of_response(data, equation, names):
     fit = fitted(f"{ITEMS}; {equation}", data)
     assert withheld(fit) == names
     assert "separation" not in [own.code for own in fit.diagnostics]
+
+
+@pytest.mark.parametrize(
+    ("equation", "shared", "name"),
+    [
+        ("three ~ x, family=gaussian", "slopes + variances", "three~1[2]"),
+        ("three ~ x, family=gaussian", "intercepts + variances", "three~x[2]"),
+        ("three ~ x, family=poisson", "slopes", "three~1[2]"),
+        ("three + x ~ 1, family=gaussian, covariance=unstructured", "", "three~1[2]"),
+    ],
+)
+def test_what_the_class_shares_with_another_keeps_its_error(data, equation, shared, name):
+    fit = fitted(f"{ITEMS}; {equation}" + f", equal={shared}" * bool(shared), data)
+    assert withheld(fit) == [name]
+    alone = lc.fit(equation, data.dropna()).bse.filter(regex="^three~")
+    np.testing.assert_allclose(fit.bse[alone.index + "[1]"], alone, rtol=0.01)
+
+
+def test_figures_leave_it_out(data):
+    fit = fitted(f"{ITEMS}; q ~ x", data)
+    first, second = (line.get_ydata() for line in fit.plot(ax=Figure().subplots()).lines[:2])
+    assert np.isnan(first).sum() == 0
+    assert np.isnan(second).tolist() == [False] * 6 + [True]
+    first, second = fit.plot("curves", Figure().subplots()).lines[:2]
+    assert np.isfinite(first.get_ydata()).all()
+    assert np.isnan(second.get_ydata()).all()
+    for kind in ("means", "stacked"):
+        figure = Figure()
+        fit.plot(kind, figure.subplots(), responses="q")
+        areas = [bar.get_width() * bar.get_height() for ax in figure.axes for bar in ax.patches]
+        assert np.isnan(areas).mean() == 0.5
+    with pytest.warns(lc.LcapyWarning, match=r"q~1\[2\]"):
+        fit.plot("predictions", Figure().subplots())
+
+
+def test_predictions_and_draws_that_use_it_warn(data):
+    fit, asked = fitted(MODEL, data), data.tail(2).assign(q=[0, 1])
+    for call in (lambda: fit.predict(asked), lambda: fit.predict(kind="mean"), fit.simulate):
+        with pytest.warns(lc.LcapyWarning, match=r"q~1\[2\]"):
+            call()
+    assert fit.predict(data.tail(2)).equals(fit.predict().tail(2))
+    assert fit.predict(asked, "mean", response="y0").notna().all(axis=None)
 
 
 @pytest.mark.parametrize("constraint", ["q[1] = q[2]", "P(q=1)[2] = 0.5"])
