@@ -179,7 +179,11 @@ def estimate(
             found.degenerate,
             findings=design.findings,
         )
-        return conclude(design, found.solution, vce, run)
+        result = conclude(design, found.solution, vce, run)
+    if origin == "given" and starting.restates(design, start):
+        for latent, order in ordering.stated_orders(start.spec).items():
+            result = result.reorder((np.argsort(order) + 1).tolist(), latent=latent)
+    return result
 
 
 def conclude(design: Design, solution: Solution, vce: str, run: Run) -> Fit:

@@ -148,7 +148,7 @@ def _starts(design: Design, sources: list[Fit]) -> Array:
     largest = sorted(groups, key=lambda group: -marginals.cases(sources[0], group))[:_MOST_GROUPS]
     with threads.numerics():
         starts = [
-            ordering.transferred(own.spec, own.theta, design.spec, group)
+            ordering.transferred(ordering.as_stated(own.spec), own.theta, design.spec, group)
             for own in sources
             for group in largest
         ]

@@ -16,6 +16,7 @@ from lcapy.design.components.membership import Membership
 from lcapy.design.spec import Spec
 from lcapy.errors import ModelError, listing
 from lcapy.results import averages, labels
+from lcapy.results.digest import set_classes
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
@@ -98,6 +99,26 @@ def _aligned_groups(spec: Spec, theta: Array, rows: averages.Rows, latent: str) 
     if groups_are_separate(spec):
         for group, order in enumerate(group_orders(spec, theta, rows, latent)):
             spec = spec.renumbered(latent, order, group)
+    return spec
+
+
+def stated_orders(spec: Spec) -> dict[str, list[int]]:
+    """The orders that put back the classes that constraints or equations tell apart, if moved."""
+    orders = {}
+    for latent in dict.fromkeys(spec.linked(name)[0] for name in spec.latents):
+        present = set_classes(spec, latent, None)
+        order = np.arange(len(present))
+        for alike in spec.interchangeable[latent]:
+            order[np.isin(present, alike)] = sorted(alike)
+        if (np.diff(order) < 0).any():
+            orders[latent] = order.tolist()
+    return orders
+
+
+def as_stated(spec: Spec) -> Spec:
+    """The same model, numbered as its formula and constraints have it."""
+    for latent, order in stated_orders(spec).items():
+        spec = spec.renumbered(latent, order)
     return spec
 
 

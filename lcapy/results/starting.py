@@ -18,6 +18,7 @@ from lcapy.engine.expectation import Workspace
 from lcapy.engine.space.base import Step
 from lcapy.engine.starts import Pilot, fit_partition
 from lcapy.errors import ModelError, suggest
+from lcapy.results import ordering
 
 _STATA_EM_STEPS = 21
 
@@ -27,10 +28,14 @@ def starting_values(design: Design, start: Any) -> Array:
         choice("start", start, ("stata",))
         return _stata(design)
     if hasattr(start, "params") and hasattr(start, "spec"):
-        shared = start.params.index.intersection(design.spec.parameters.names)
+        spec = ordering.as_stated(start.spec) if restates(design, start) else start.spec
+        for latent in spec.latents:
+            spec = spec.with_base(latent, 0)
+        values = pd.Series(spec.report(start.theta), spec.parameters.names)
+        shared = values.index.intersection(design.spec.parameters.names)
         if not len(shared):
             raise ModelError("The fit given as start= has no parameter in common with this model.")
-        start = start.params[shared]
+        start = values[shared]
     if isinstance(start, pd.Series | pd.DataFrame):
         start = _by_name_or_row(start, design.sample.frame.index)
     if not isinstance(start, Mapping):
@@ -40,6 +45,16 @@ def starting_values(design: Design, start: Any) -> Array:
     probabilities = design.spec.constraints.simplex >= 0
     theta[probabilities] += 1e-6  # EM cannot move a probability off zero
     return problem.space.project(theta[None])[0]
+
+
+def restates(design: Design, start: Any) -> bool:
+    """Whether `start` is a fit whose model tells the same classes apart as this one does."""
+
+    def roles(spec: Spec) -> tuple[object, ...]:
+        specific = [own for own in spec.graph.equations if own.classes]
+        return spec.latents, spec.schema.settings.constraints, specific
+
+    return hasattr(start, "spec") and roles(start.spec) == roles(design.spec)
 
 
 def _by_name_or_row(start: pd.Series | pd.DataFrame, rows: pd.Index) -> Any:
