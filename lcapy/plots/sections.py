@@ -169,7 +169,9 @@ def _merged(fit: Fit, found: list[Section]) -> list[Section]:
 def _alike(one: Section, other: Section) -> bool:
     if one.classes != other.classes or len(one.rows) != len(other.rows):
         return False
-    return np.allclose(one.rows["estimate"], other.rows["estimate"], rtol=1e-9, atol=1e-12, equal_nan=True)
+    return np.allclose(
+        one.rows["estimate"], other.rows["estimate"], rtol=1e-9, atol=1e-12, equal_nan=True
+    )
 
 
 def _title(fit: Fit, own: Section) -> str:

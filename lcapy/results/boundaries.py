@@ -7,15 +7,37 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lcapy.arrays import Array
 from lcapy.design.components.regressed import Predicted
 from lcapy.design.constraints import probability_names
 from lcapy.design.parameters import Parameter
 from lcapy.errors import Diagnostic, listing
-from lcapy.inference.covariance import BOUNDARY
+from lcapy.inference.covariance import BOUNDARY, Local
+from lcapy.inference.identification import Geometry
 from lcapy.results import unobserved
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
+
+_ROUNDING, _UNDERFLOW = 1e-10, 1e-100  # in a central difference, and in its square
+
+
+def unsaturated(geometry: Geometry, parts: list[Local]) -> list[Local]:
+    """Predictions, where one that has run to 0 or 1 still depends on the direction that took it.
+
+    Its derivatives round to zero there, so it would pass for constrained.
+    """
+    withheld = unobserved.directions(geometry)
+    if not (withheld.any() or geometry.boundary.shape[1]):
+        return parts
+    arbitrary, edge = geometry.free @ withheld.astype(float), geometry.boundary.sum(axis=1)
+
+    def restored(values: Array, slopes: Array, at: Array) -> Local:
+        along = arbitrary[at] if (abs(arbitrary[at]) > 1e-6).any() else edge[at]
+        lost = abs(slopes).sum(axis=-1) <= _ROUNDING * np.minimum(abs(values), 1) + _UNDERFLOW
+        return Local(values, slopes + lost[:, None] * along, at)
+
+    return [restored(*own) for own in parts]
 
 
 def findings(fit: Fit) -> Iterator[Diagnostic]:

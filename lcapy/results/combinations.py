@@ -14,8 +14,16 @@ from lcapy.design.components.membership import Membership
 from lcapy.design.constraints import probability_names
 from lcapy.design.parameters import Linear
 from lcapy.errors import FormulaError, ModelError
-from lcapy.inference.covariance import BOUNDARY, CONSTRAINED, Derived, Estimates, Local, stack
-from lcapy.results import coefficients, marginals
+from lcapy.inference.covariance import (
+    BOUNDARY,
+    CONSTRAINED,
+    NOT_IDENTIFIED,
+    Derived,
+    Estimates,
+    Local,
+    stack,
+)
+from lcapy.results import boundaries, coefficients, marginals, unobserved
 from lcapy.syntax.scanner import check_text, scan
 
 if TYPE_CHECKING:
@@ -58,12 +66,14 @@ def combine(fit: Fit, rows: list[Linear]) -> Combinations:
     values, jacobian = coefficients.reported(spec, fit.theta)
     place = {name: at for at, name in enumerate([*spec.parameters.names, *named])}
     if named:
-        more = stack([_probability(fit, name, known) for name in named], spec.size)
+        parts = [_probability(fit, name, known) for name in named]
+        more = stack(boundaries.unsaturated(fit.covariance.geometry, parts), spec.size)
         values = np.append(values, more.values)
         jacobian = sparse.vstack([jacobian, more.jacobian], format="csr")
     used = np.array([place[name] for name in names], int)
     values, jacobian = values[used], jacobian[used]
-    status = fit.covariance.delta(Derived(values, jacobian)).status
+    each = fit.covariance.delta(Derived(values, jacobian))
+    status, arbitrary = each.status, unobserved.affected(fit.covariance.geometry, each)
     extreme = np.isin(names, list(named)) & (np.minimum(values, 1 - values) < 1e-10)
     edge = (status == BOUNDARY) | ~np.isfinite(values) | (extreme & (status == ""))
     weights = sparse.csr_array([[row.coefficients.get(n, 0.0) for n in names] for row in rows])
@@ -73,6 +83,7 @@ def combine(fit: Fit, rows: list[Linear]) -> Combinations:
     # What is left when equal parameters are subtracted is rounding, not variation.
     reach = abs(weights) @ (abs(jacobian) @ abs(fit.covariance.geometry.free)).sum(axis=1)
     estimates.status[abs(estimates.loadings).sum(axis=1) <= 1e-9 * reach] = CONSTRAINED
+    estimates.status[abs(weights) @ arbitrary > 0] = NOT_IDENTIFIED  # however level it is there
     estimates.status[abs(weights) @ edge > 0] = BOUNDARY
     estimates.std_err[estimates.status != ""] = np.nan
     magnitudes = abs(weights) @ abs(values) + abs(constants)

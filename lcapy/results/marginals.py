@@ -15,7 +15,7 @@ from lcapy.design.spec import Spec
 from lcapy.errors import ModelError
 from lcapy.inference.covariance import Estimates, Local, stack
 from lcapy.report.table import Table
-from lcapy.results import averages, labels, unobserved
+from lcapy.results import averages, boundaries, labels, unobserved
 from lcapy.results.averages import ONE_ROW, Rows
 from lcapy.results.tables import derived_table
 
@@ -147,6 +147,7 @@ def class_means(fit: Fit) -> tuple[Keyed, list[Output]]:
                 )
     found.sort(key=lambda entry: entry[0])
     _, keys, outputs, parts = map(list, zip(*found, strict=True))
+    parts = boundaries.unsaturated(fit.covariance.geometry, parts)
     levels = [
         *labels.group_level(spec),
         *(["latent"] if several else []),

@@ -17,7 +17,7 @@ from lcapy.errors import ModelError, listing
 from lcapy.inference.covariance import Local, stack
 from lcapy.inference.intervals import critical
 from lcapy.report.table import Table
-from lcapy.results import averages, labels, marginals
+from lcapy.results import averages, boundaries, labels, marginals
 from lcapy.results.averages import Rows
 from lcapy.results.margin_requests import Effect, Predictors
 from lcapy.results.scenarios import Inputs, Scenario, inputs_of
@@ -125,6 +125,7 @@ def margins(
                         _Entry((number, place, *o), key + k, shown + s, p and effect is None)
                         for o, k, s, p in target.entries
                     ]
+        parts = boundaries.unsaturated(fit.covariance.geometry, parts)
         order = sorted(range(len(entries)), key=lambda own: entries[own].order)
         estimates = fit.covariance.delta(stack(parts, spec.size, np.array(order)))
     _, keys, rows, probabilities = zip(*(entries[own] for own in order), strict=True)

@@ -95,6 +95,19 @@ def test_what_the_class_shares_with_another_keeps_its_error(data, equation, shar
     np.testing.assert_allclose(fit.bse[alone.index + "[1]"], alone, rtol=0.01)
 
 
+@pytest.mark.parametrize(
+    "equation", ["q ~ x", "three ~ x, family=mlogit", "three ~ x, family=ologit, equal=slopes"]
+)
+def test_a_prediction_of_exactly_0_or_1_is_not_called_constrained(data, equation):
+    fit, name = fitted(f"{ITEMS}; {equation}", data), equation.split()[0]
+    assert fit.profile().frame[2][name].isna().all()
+    for request in ({"at": {"x": [-9, 0, 9]}}, {"at": {"x": 9}, "dydx": "x"}):
+        table = fit.margins(**request, kind="mean", response=name)
+        unasked = np.flatnonzero(table.frame.index.get_level_values("class") == 2)
+        assert table.remarks == dict.fromkeys(unasked, "(not identified)")
+    assert "not identified" in fit.wald_test(f"P({name}=1)[1] = P({name}=1)[2]").reason
+
+
 def test_figures_leave_it_out(data):
     fit = fitted(f"{ITEMS}; q ~ x", data)
     first, second = (line.get_ydata() for line in fit.plot(ax=Figure().subplots()).lines[:2])
@@ -137,6 +150,15 @@ def test_a_boundary_that_members_support_stays_one(data):
     fit = fitted(MODEL, data.assign(q=answered))
     assert not said(fit)
     assert any("P(q=1)[2] = 0" in own.message for own in fit.diagnostics)
+
+
+@pytest.mark.parametrize("answer", [0, 1])
+@pytest.mark.parametrize("equation", ["q ~ x", "q + sex ~ 1; q ~~ sex"])
+def test_a_prediction_is_at_a_boundary_at_either_end(data, equation, answer):
+    fit = fitted(f"{ITEMS}; {equation}", data.assign(q=data["q"].fillna(answer)))
+    for table in (fit.lcmean(), fit.margins(kind="mean"), fit.lincom("P(q=1)[2]")):
+        assert list(table.remarks.values()) == ["(boundary)"]
+    assert "boundary" in fit.wald_test("P(q=1)[1] = P(q=1)[2]").reason
 
 
 def test_in_one_group_only(data):
