@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import lcapy as lc
 
@@ -78,6 +79,61 @@ def test_every_kind_of_response(data, equation, names):
     assert "separation" not in [own.code for own in fit.diagnostics]
 
 
+@pytest.mark.parametrize(
+    ("equation", "shared", "name"),
+    [
+        ("three ~ x, family=gaussian", "slopes + variances", "three~1[2]"),
+        ("three ~ x, family=gaussian", "intercepts + variances", "three~x[2]"),
+        ("three ~ x, family=poisson", "slopes", "three~1[2]"),
+        ("three + x ~ 1, family=gaussian, covariance=unstructured", "", "three~1[2]"),
+    ],
+)
+def test_what_the_class_shares_with_another_keeps_its_error(data, equation, shared, name):
+    fit = fitted(f"{ITEMS}; {equation}" + f", equal={shared}" * bool(shared), data)
+    assert withheld(fit) == [name]
+    alone = lc.fit(equation, data.dropna()).bse.filter(regex="^three~")
+    np.testing.assert_allclose(fit.bse[alone.index + "[1]"], alone, rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    "equation", ["q ~ x", "three ~ x, family=mlogit", "three ~ x, family=ologit, equal=slopes"]
+)
+def test_a_prediction_of_exactly_0_or_1_is_not_called_constrained(data, equation):
+    fit, name = fitted(f"{ITEMS}; {equation}", data), equation.split()[0]
+    assert fit.profile().frame[2][name].isna().all()
+    for request in ({"at": {"x": [-9, 0, 9]}}, {"at": {"x": 9}, "dydx": "x"}):
+        table = fit.margins(**request, kind="mean", response=name)
+        unasked = np.flatnonzero(table.frame.index.get_level_values("class") == 2)
+        assert table.remarks == dict.fromkeys(unasked, "(not identified)")
+    assert "not identified" in fit.wald_test(f"P({name}=1)[1] = P({name}=1)[2]").reason
+
+
+def test_figures_leave_it_out(data):
+    fit = fitted(f"{ITEMS}; q ~ x", data)
+    first, second = (line.get_ydata() for line in fit.plot(ax=Figure().subplots()).lines[:2])
+    assert np.isnan(first).sum() == 0
+    assert np.isnan(second).tolist() == [False] * 6 + [True]
+    first, second = fit.plot("curves", Figure().subplots()).lines[:2]
+    assert np.isfinite(first.get_ydata()).all()
+    assert np.isnan(second.get_ydata()).all()
+    for kind in ("means", "stacked"):
+        figure = Figure()
+        fit.plot(kind, figure.subplots(), responses="q")
+        areas = [bar.get_width() * bar.get_height() for ax in figure.axes for bar in ax.patches]
+        assert np.isnan(areas).mean() == 0.5
+    with pytest.warns(lc.LcapyWarning, match=r"q~1\[2\]"):
+        fit.plot("predictions", Figure().subplots())
+
+
+def test_predictions_and_draws_that_use_it_warn(data):
+    fit, asked = fitted(MODEL, data), data.tail(2).assign(q=[0, 1])
+    for call in (lambda: fit.predict(asked), lambda: fit.predict(kind="mean"), fit.simulate):
+        with pytest.warns(lc.LcapyWarning, match=r"q~1\[2\]"):
+            call()
+    assert fit.predict(data.tail(2)).equals(fit.predict().tail(2))
+    assert fit.predict(asked, "mean", response="y0").notna().all(axis=None)
+
+
 @pytest.mark.parametrize("constraint", ["q[1] = q[2]", "P(q=1)[2] = 0.5"])
 def test_a_constraint_determines_it(data, constraint):
     assert not said(fitted(MODEL, data, constraints=constraint))
@@ -94,6 +150,15 @@ def test_a_boundary_that_members_support_stays_one(data):
     fit = fitted(MODEL, data.assign(q=answered))
     assert not said(fit)
     assert any("P(q=1)[2] = 0" in own.message for own in fit.diagnostics)
+
+
+@pytest.mark.parametrize("answer", [0, 1])
+@pytest.mark.parametrize("equation", ["q ~ x", "q + sex ~ 1; q ~~ sex"])
+def test_a_prediction_is_at_a_boundary_at_either_end(data, equation, answer):
+    fit = fitted(f"{ITEMS}; {equation}", data.assign(q=data["q"].fillna(answer)))
+    for table in (fit.lcmean(), fit.margins(kind="mean"), fit.lincom("P(q=1)[2]")):
+        assert list(table.remarks.values()) == ["(boundary)"]
+    assert "boundary" in fit.wald_test("P(q=1)[1] = P(q=1)[2]").reason
 
 
 def test_in_one_group_only(data):
