@@ -17,6 +17,7 @@ from lcapy import limits
 from lcapy.arrays import Array
 from lcapy.design import frames
 from lcapy.errors import DataError, Diagnostic, listing, suggest
+from lcapy.families.numerics import holds
 
 Level = str | float | bool
 MissingCodes = Sequence[Any] | Mapping[str, Sequence[Any]]
@@ -143,8 +144,13 @@ class Reader:
 
     def _read(self, name: str, source: pd.Series, codes: Sequence[Any], labels: bool) -> Column:
         absent = {_parse(code) for code in codes}
+        stated = np.array([code for code in absent if isinstance(code, float)])
+        with np.errstate(all="ignore"):
+            single = stated.astype(np.float32).astype(float)
+        absent.update(single[holds(single, stated)].tolist())
         dtype = source.dtype
         if isinstance(dtype, pd.CategoricalDtype):
+            absent |= self._labels_of(name, absent)
             found = self._from_labels(
                 name, source.array.codes, dtype.categories, absent, True, True
             )
@@ -176,6 +182,13 @@ class Reader:
         if numeric_codes:
             values = np.where(np.isin(values, numeric_codes), np.nan, values)
         return _from_floats(name, values)
+
+    def _labels_of(self, name: str, codes: set[Any]) -> set[str]:
+        """The words that `read` put in place of these codes."""
+        if not codes or not isinstance(stored := self.frame.attrs.get("codes"), Mapping):
+            return set()
+        found = (_parse(text) for text, own in stored.get(name, {}).items() if _parse(own) in codes)
+        return {text for text in found if isinstance(text, str)}
 
     def _from_labels(
         self,

@@ -6,7 +6,7 @@ import keyword
 import math
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -63,7 +63,9 @@ class Terms:
         """
         if not self.variables and self.model_spec is None:
             return np.ones((len(self.names), rows))
-        values = _values(self.text, self.variables, columns, strict)
+        encoders = {} if self.model_spec is None else self.model_spec.encoder_state
+        factors = [name for name, (_, state) in encoders.items() if "categories" in state]
+        values = _values(self.text, self.variables, columns, strict, factors)
         complete = np.ones(rows, bool)
         for column in values.values():
             complete &= ~pd.isna(column)
@@ -121,7 +123,9 @@ def learn(text: str, columns: Mapping[str, Column], freq: Array | None) -> Terms
     complete = ~np.any([column.missing for column in columns.values()], axis=0)
     variables = {name: _levels(text, column.take(complete)) for name, column in columns.items()}
     _check_size(text, variables)
-    frame = _frame(variables, _values(text, variables, columns, False), complete)
+    bare = {factor for term in expand(text) for factor in term}
+    factors = [name for name, column in columns.items() if name in bare and not column.numeric]
+    frame = _frame(variables, _values(text, variables, columns, False, factors), complete)
     calls = set(re.findall(r"(\w+)\s*\(", text))
     if len(frame) > _TRIAL_ROWS and _makes_levels(text):
         _model_spec(text, frame.sample(_TRIAL_ROWS, random_state=0), variables)
@@ -223,19 +227,25 @@ def _values(
     variables: Mapping[str, tuple[Level, ...] | None],
     columns: Mapping[str, Column],
     strict: bool,
+    factors: Collection[str],
 ) -> dict[str, Any]:
+    """Each variable as formulaic takes it. The `factors` are categorical even outside `C()`."""
     values: dict[str, Any] = {}
     for name, levels in variables.items():
         if levels is None:
             values[name] = columns[name].numbers("a numeric predictor")
             continue
-        whole = all(isinstance(level, float) and level % 1 == 0 for level in levels)
-        categories = [int(level) for level in levels] if whole else list(levels)
+        categories = [int(level) for level in levels] if _are_whole(levels) else list(levels)
         coded = pd.Categorical.from_codes(columns[name].coded(levels, strict), categories)
         # A number that is a factor in one term may be a quantity in another.
-        also_quantity = whole and _is_factor(name, text) and _outside_factors(name, text)
+        numbers = name not in factors and all(isinstance(level, float) for level in levels)
+        also_quantity = numbers and _is_factor(name, text) and _outside_factors(name, text)
         values[name] = np.asarray(coded, float) if also_quantity else coded
     return values
+
+
+def _are_whole(levels: Sequence[Level]) -> bool:
+    return all(isinstance(level, float) and level % 1 == 0 for level in levels)
 
 
 def _outside_factors(name: str, text: str) -> bool:
@@ -246,7 +256,8 @@ def _outside_factors(name: str, text: str) -> bool:
 def _frame(variables: Mapping[str, Any], values: Mapping[str, Any], rows: Array) -> pd.DataFrame:
     kept = {name: column[rows] for name, column in values.items()}
     for name, column in kept.items():
-        if variables[name] is not None and isinstance(column, np.ndarray):
+        levels = variables[name]
+        if levels is not None and isinstance(column, np.ndarray) and _are_whole(levels):
             kept[name] = column.astype(int)
     return pd.DataFrame(kept | {ALIAS + n: own for n, own in kept.items() if keyword.iskeyword(n)})
 

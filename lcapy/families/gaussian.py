@@ -13,7 +13,7 @@ from lcapy.families.base import Derivatives, Extras, Units
 from lcapy.families.limited import FLOOR, Limited, first_failure, limit, limit_rows
 from lcapy.families.links import LINKS
 from lcapy.families.location_scale import LocationScale
-from lcapy.families.numerics import HALF_LOG_2PI, bounded_exp, moments
+from lcapy.families.numerics import HALF_LOG_2PI, bounded_exp, holds, moments
 
 _NORMAL = LocationScale(LINKS["probit"])
 
@@ -44,6 +44,7 @@ class Gaussian(Limited):
         if "upper" in self.columns:
             return np.where(np.isnan(y), -np.inf, y), limit(extras, "upper", np.inf, len(y))
         left, right = _limits(extras, "censor", len(y))
+        y = np.where(holds(y, left), left, np.where(holds(y, right), right, y))
         return (
             np.where(y <= left, -np.inf, np.minimum(y, right)),
             np.where(y >= right, np.inf, np.maximum(y, left)),

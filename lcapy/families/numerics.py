@@ -27,6 +27,16 @@ def is_single(x: Array) -> bool:
     return bool(x.dtype == np.float32)
 
 
+def holds(values: Array, stated: Array | float) -> Array:
+    """Where data equal a stated number, or the fraction that single precision makes of it.
+
+    Stata's files store 0.1 as 0.10000000149 by default. Whole numbers must match exactly.
+    """
+    with np.errstate(all="ignore"):
+        single = np.asarray(stated).astype(np.float32).astype(float)
+    return np.asarray((values == stated) | ((values == single) & (single != np.rint(single))))
+
+
 def bounded_exponent(x: Array) -> Array:
     """`x` held to the range in which `exp` neither vanishes nor gets near overflow."""
     return x.clip(-40.0 if is_single(x) else -700.0, _HIGHEST_EXPONENT)

@@ -11,6 +11,7 @@ from lcapy.arrays import Array
 from lcapy.families.base import LOG_ZERO, Derivatives, Extras, Family
 from lcapy.families.follow_up import censoring_times, follow_up_checks, is_followed
 from lcapy.families.limited import first_failure
+from lcapy.families.numerics import holds
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class PointMass(Family):
         return first_failure(self.observed(y, extras), checks)
 
     def prepare(self, y: Array, extras: Extras) -> Array:
-        possible = extras["event"] == 0 if self.is_cure else y == self.value
+        possible = extras["event"] == 0 if self.is_cure else holds(y, self.value)
         return np.where(possible, 0.0, LOG_ZERO)[None]
 
     def initial(self, prepared: Array, weights: Array) -> Array:
@@ -55,7 +56,8 @@ class PointMass(Family):
         return [np.array([np.inf if self.is_cure else self.value])]
 
     def survival(self, y: Array, eta: Sequence[Array], extras: Extras) -> Array:
-        return np.where(np.isnan(y), np.nan, self.is_cure | (y < self.value))
+        below = (y < self.value) & ~holds(y, self.value)
+        return np.where(np.isnan(y), np.nan, self.is_cure | below)
 
     def sample(
         self, rng: np.random.Generator, eta: Sequence[Array], y: Array, extras: Extras

@@ -26,6 +26,7 @@ from lcapy.design.schema import Schema
 from lcapy.engine.space.base import connect
 from lcapy.errors import DataError, ModelError, listing
 from lcapy.families import Family, LogLinear
+from lcapy.families.numerics import holds
 from lcapy.families.pointmass import PointMass
 from lcapy.syntax.rhs import names_in
 
@@ -77,7 +78,7 @@ def support(response: Response, family: Family, rule: Rule, records: Records) ->
     excluded = np.zeros(records.rows, bool)
     for atom in response.families:
         if isinstance(atom, PointMass) and not atom.is_cure and family.name != "pointmass":
-            at_atom = response.values(stored, atom) == atom.value
+            at_atom = holds(response.values(stored, atom), atom.value)
             excluded |= seen & at_atom & (invalid | family.is_density(y, extras))
     return Support(excluded, invalid & seen & ~excluded, needed)
 

@@ -1,0 +1,110 @@
+"""A number in a formula or in `na_values` means the same however the column stores it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy import stats
+
+import lcapy as lc
+from lcapy.design import saved_terms, terms
+from lcapy.design.columns import Reader
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng, n = np.random.default_rng(1), 200
+    frame = pd.DataFrame({"x": rng.normal(size=n), "dose": rng.choice([0.5, 1, 2.5], n)})
+    return frame.assign(y=frame.dose * frame.x + rng.normal(size=n), arm=rng.integers(1, 4, n))
+
+
+@pytest.fixture(params=["float32", "dta"])
+def single(request, tmp_path):
+    """A frame in single precision, as such or widened again by reading a Stata file."""
+
+    def stored(frame):
+        frame.astype("float32").to_stata(tmp_path / "a.dta", write_index=False)
+        return lc.read(tmp_path / "a.dta") if request.param == "dta" else frame.astype("float32")
+
+    return stored
+
+
+def test_censoring_limits_in_single_precision(data, single):
+    # Single precision rounds 0.1 up and 0.7 down, so both land inside the limits.
+    frame = single(data.assign(y=data.y.clip(0.1, 0.7)))
+    fit = lc.fit("y ~ x, lcensor=0.1, rcensor=0.7", frame)
+    intercept, slope, variance = fit.params
+    latent = stats.norm(intercept + slope * frame.x.to_numpy(float), variance**0.5)
+    tails = [latent.logcdf(0.1), latent.logsf(0.7)]
+    expected = np.select([data.y < 0.1, data.y > 0.7], tails, latent.logpdf(frame.y))
+    assert fit.llf == pytest.approx(expected.sum(), abs=1e-8)
+
+
+def test_a_pointmass_in_single_precision(data, single):
+    at_mass = data.x > 1
+    frame = single(data.assign(y=data.y.mask(at_mass, 0.7)))
+    fit = lc.fit("y ~ 0 | C(2)[1], family=pointmass, value=0.7; y ~ 1 | C[2]", frame)
+    assert fit.lcprob().frame["estimate"].iloc[0] == pytest.approx(at_mass.mean())
+    assert not fit.predict(kind="survival").to_numpy()[at_mass, 0].any()
+
+
+def test_missing_codes_in_single_precision(data, single):
+    frame = single(data.assign(y=data.y.mask(data.x > 1, -99.9)))
+    fit = lc.fit("y ~ 1", frame, na_values=[-99.9])
+    assert fit.nobs == (data.x <= 1).sum()
+    assert fit.params["y~1"] == pytest.approx(data.y[data.x <= 1].mean())
+
+
+def test_whole_missing_codes_match_exactly():
+    frame = pd.DataFrame({"y": [99_999_999.0, 100_000_000.0]})  # one number in single precision
+    assert Reader(frame, [99_999_999])("y", "a response").missing.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("na_values", [[9], ["9"], {"A": [9]}, ["refused"]])
+def test_missing_codes_behind_value_labels(tmp_path, na_values):
+    coded = lc.datasets.load("values")
+    coded.loc[:20, "A"] = 9
+    labels = {"A": {1: "no", 2: "yes", 9: "refused"}}
+    coded.to_stata(tmp_path / "a.dta", write_index=False, value_labels=labels)
+    expected = lc.fit("A..D ~ 1 | K(2)", coded.mask(coded == 9))
+    fit = lc.fit("A..D ~ 1 | K(2)", lc.read(tmp_path / "a.dta"), na_values=na_values)
+    assert fit.llf == pytest.approx(expected.llf)
+    assert fit.n_params == expected.n_params
+
+
+def test_a_label_that_is_a_number_stands_for_itself():
+    frame = pd.DataFrame({"y": pd.Categorical(["8", "9"])})
+    frame.attrs["codes"] = {"y": {"8": 9, "9": 10}}
+    assert Reader(frame, [9])("y", "a response").missing.tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("text", "types"),
+    [
+        ("C(dose) + dose:x", {}),
+        ("C(dose) + I(dose * x)", {}),
+        ("C(arm) + arm:x", {}),
+        ("C(dose) + dose:x", {"dose": "category"}),
+        ("C(arm) + arm:x", {"arm": "category"}),
+    ],
+)
+def test_a_factor_in_one_term_is_itself_in_another(data, tmp_path, text, types):
+    frame = data.astype(types)
+    fit, expected = lc.fit(f"y ~ {text}", frame), smf.ols(f"y ~ {text}", frame).fit()
+    assert fit.llf == pytest.approx(expected.llf)
+    fit.save(tmp_path / "fit.json")
+    for own in (fit, lc.load(tmp_path / "fit.json")):
+        means = own.predict(data.head(), kind="mean")
+        np.testing.assert_allclose(np.ravel(means), expected.fittedvalues.head(), rtol=1e-6)
+
+
+def test_saved_terms_keep_the_coding_that_they_learnt(data):
+    text = "C(dose) + dose:x"
+    columns = terms.variables_in(text, Reader(data.astype({"dose": "category"})))
+    learnt = terms.learn(text, columns, None)
+    state = saved_terms.state_of(learnt.model_spec)
+    restored = replace(learnt, model_spec=saved_terms.restore(text, columns, learnt.names, state))
+    design = restored.evaluate(terms.variables_in(text, Reader(data)), len(data))
+    np.testing.assert_array_equal(design[-1], data.x * (data.dose == 2.5))
