@@ -170,13 +170,15 @@ def _predictors(piece: Piece, columns: Sequence[str]) -> str:
             text = python_name(name) if in_call else quote(name)
         elif text == "^":
             text = " ** "
+        elif text == "%in%" and not in_call:  # formulaic's would add the outer main effect
+            text = ":"
         elif text.isspace():
             text = " "
         elif text == "," and calls[-1:] != ["poly"]:
             raise piece.error("Only poly() may have a second argument here.", at)
         elif not (token["literal"] or text in "+-*/,"):
             allowed = (
-                (token["keyword"] or token["comparison"]) if in_call else text in (":", "%in%")
+                (token["keyword"] or token["comparison"]) if in_call else text == ":"
             )
             if not allowed:
                 reason = f"R's {text!r} is not supported here. Name columns of the data."

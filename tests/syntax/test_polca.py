@@ -31,6 +31,12 @@ def test_predictors_mean_what_they_do_in_r():
     np.testing.assert_allclose(matrix.to_numpy(float).T, expected)
 
 
+def test_nesting_adds_no_main_effect():
+    graph = translate("cbind(a, b) ~ x %in% factor(g)", 2, COLUMNS)
+    matrix = model_matrix(graph.latents[0].predictors, pd.DataFrame({"x": [3, 5], "g": [1, 2]}))
+    np.testing.assert_array_equal(matrix, [[1, 3, 0], [1, 0, 5]])
+
+
 def test_a_predictor_named_like_the_latent_variable():
     graph = translate("cbind(a, b) ~ C", 2, ["a", "b", "C"])
     assert str(graph) == "a + b ~ 1 | C_(2), family=categorical; C_ ~ C"

@@ -65,6 +65,8 @@ MODELS = {
     "stset t, f(d==1) enter(time z); streg x, time d(exp)": (
         "t ~ x, family=exponential, metric=aft, event=d, entry=z"
     ),
+    "stset t; streg x, d(weibull) tr": "t ~ x, family=weibull, metric=aft",
+    "stset t; streg x, tratio time d(exp)": "t ~ x, family=exponential, metric=aft",
     "tobit y x, ll(0) ul(z)": "y ~ x, family=tobit, lcensor=0, rcensor=z",
     "truncreg y x, ul(-1)": "y ~ x, family=truncreg, rtrunc=-1",
     "intreg y1 y2 x": "y1 ~ x, family=intreg, upper=y2",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lcapy.syntax.scanner import Piece
 from lcapy.syntax.stata import families
@@ -27,7 +27,7 @@ _OWN_OPTIONS = {
     "nbreg": "d:ispersion()",
     "betareg": "li:nk()",
     "glm": "f:amily() l:ink()",
-    "streg": "d:istribution() time",
+    "streg": "d:istribution() time tr:atio",
 }
 _FAMILY = {"regress": "gaussian", "ivregress": "gaussian", "logistic": "logit", "glm": ""}
 _DISTRIBUTIONS = "e:xponential w:eibull logn:ormal ln:ormal logl:ogistic ll:ogistic gam:ma"
@@ -87,7 +87,10 @@ def read_estimator(
     body, rest_of_options = rest.partition(",")
     own = f"{families.PREDICTOR_OPTIONS} {_OWN_OPTIONS.get(name, '')}"
     known = f"{'val:ue()' if name == 'pointmass' else own} {more_options} {SETTINGS}"
-    options = settings.take(read_options(rest_of_options, known))
+    given = read_options(rest_of_options, known)
+    options = settings.take(given)
+    if name == "streg":  # only the accelerated failure-time metric has time ratios
+        options += [replace(option, name="time") for option in given if option.name == "tratio"]
     others = [option for option in options if option.name.startswith("lc")]
     stated = _options(name, [option for option in options if option not in others], variables)
     body = settings.strip_qualifiers(body)
