@@ -105,6 +105,13 @@ def _guess(column: Column, rule: Rule, scale: bool, plan: Plan) -> str:
 def _levels(column: Column, rules: tuple[Rule, ...], names: list[str]) -> tuple[Level, ...] | None:
     options = {key: value for rule in rules for key, value in rule.options.items()}
     name, levels = column.name, column.levels
+    for option in ("levels", "base"):
+        if any(
+            rule.options.get(option, options.get(option)) != options.get(option) for rule in rules
+        ):
+            raise ModelError(
+                f"{name!r} has a different {option}= in some classes. State one for all."
+            )
     if not set(names) & set(WITH_LEVELS):
         for option in {"levels", "base"} & set(options):
             raise ModelError(f"{option}= does not apply to {name!r}, which is {names[-1]}.")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from lcapy import limits
 from lcapy.arrays import Array
-from lcapy.design import patterns, suspects, terms, weighting
+from lcapy.design import patterns, persons, suspects, terms, weighting
 from lcapy.design.columns import Level, Reader
 from lcapy.design.plan import Plan
 from lcapy.design.records import Records
@@ -78,6 +78,10 @@ def gather(
     if settings.id is not None:
         person, ids = weighting.identifiers(frame, settings.id, "id")
     chosen = select(plan, reader, settings, freq, weights, person)
+    if person is not None:
+        completed = persons.completed(plan, reader, settings.group, chosen, person, ids)
+        if completed is not frame:
+            return gather(plan, completed, settings)
     fitted = chosen.responses
     responses = describe(plan, fitted)
     rows = np.flatnonzero(chosen.weighted)

@@ -24,6 +24,7 @@ class Selection:
     used: Array  # counted in n, even with a sampling weight of zero
     weighted: Array  # those of them that carry weight
     outside: Array  # not in the subpopulation, but part of the survey design
+    eligible: Array  # whose class prior is known, whether or not they have responses
     responses: dict[str, Column] = field(default_factory=dict)
     findings: list[Diagnostic] = field(default_factory=list)
 
@@ -72,6 +73,7 @@ def select(
             absent = ~known[person]
         _refuse_empty(name, ~absent, used)
         drop_lacking(absent, f"lack {name!r} ({role})")
+    eligible = used.copy()
     if settings.missing == "listwise":
         incomplete = np.zeros(len(used), bool)
         for name, rules in plan.rules.items():
@@ -81,7 +83,7 @@ def select(
         drop(incomplete, "are incomplete, under listwise deletion", False)
     if not used.any():
         raise DataError(f"No rows are left to fit: {reasons()}.")
-    found = Selection(used, used if weights is None else used & (weights > 0), outside)
+    found = Selection(used, used if weights is None else used & (weights > 0), outside, eligible)
     informed, lacking = _add_responses(found, plan, reader)
     informed |= plan.measured  # an earlier step's items inform every row
     partial = []

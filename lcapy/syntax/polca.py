@@ -177,9 +177,7 @@ def _predictors(piece: Piece, columns: Sequence[str]) -> str:
         elif text == "," and calls[-1:] != ["poly"]:
             raise piece.error("Only poly() may have a second argument here.", at)
         elif not (token["literal"] or text in "+-*/,"):
-            allowed = (
-                (token["keyword"] or token["comparison"]) if in_call else text == ":"
-            )
+            allowed = (token["keyword"] or token["comparison"]) if in_call else text == ":"
             if not allowed:
                 reason = f"R's {text!r} is not supported here. Name columns of the data."
                 raise piece.error(reason, at)

@@ -108,3 +108,12 @@ def test_saved_terms_keep_the_coding_that_they_learnt(data):
     restored = replace(learnt, model_spec=saved_terms.restore(text, columns, learnt.names, state))
     design = restored.evaluate(terms.variables_in(text, Reader(data)), len(data))
     np.testing.assert_array_equal(design[-1], data.x * (data.dose == 2.5))
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("base=1", "base=2"), ("levels=[1, 2, 3]", "levels=[3, 2, 1]")]
+)
+def test_classes_cannot_code_a_response_differently(data, one, other):
+    model = f"arm ~ x | C(2)[1], family=mlogit, {one}; arm ~ x | C[2], family=mlogit, {other}"
+    with pytest.raises(lc.ModelError, match=f"different {one[:4]}"):
+        lc.fit(model, data)
