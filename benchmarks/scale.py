@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("--most-rows", type=int, default=10_000_000)
     options = parser.parse_args()
     print(start_up(), end="\n\n")
-    print("| Rows | Patterns | Items | Predictors | Search, s | Search, MB | In all, s | In all, MB |")
+    print("| Rows | Patterns | Items | Predictors | Search s | Search MB | In all s | In all MB |")
     print("|" + " --- |" * 8)
     measure(1_000, 30, 1, True)  # imports and thread pools
     for size in SIZES:
