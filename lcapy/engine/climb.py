@@ -252,7 +252,8 @@ class Climb:
         alive = (self.state <= State.CONVERGED).nonzero()[0]
         alive = alive[np.lexsort((-self.llf[alive], self.pools[alive]))]
         llf, pools = self.llf[alive], self.pools[alive]
-        same = (llf[:-1] - llf[1:] < 1 + self.noise) & (pools[:-1] == pools[1:])
+        gap = max(1, 5e-5 * self.total) + self.noise  # more data set alike points apart
+        same = (llf[:-1] - llf[1:] < gap) & (pools[:-1] == pools[1:])
         if np.count_nonzero(same):
             signatures = self._signatures(alive)
             same &= np.maximum.reduce(np.abs(signatures[1:] - signatures[:-1]), 1) < self.alike

@@ -100,6 +100,7 @@ def search(
             # By default, look further before saying that the best maximum was not replicated.
             more = race_batch(problem, each, (seed, count), pilot, workspace, tick)
             found, count = joined(found, more), count + each
+        del workspace  # so that its chunks are not held beside those in full precision
         return replace(_conclude(problem, found, noise, tick), starts=count)
 
 
