@@ -108,7 +108,9 @@ def _replicates(
             start = np.hstack([structural, theta[:, first.measuring]])
             theta, converged = _climbed(steps.refitted.problem, start, present)
             failure[~converged & (failure == "")] = refits.NOT_CONVERGED
-            measured, weights = present, present[:, steps.structure.first_unit]
+            measured = weights = present
+            if steps.link is not None:  # only then is the structure bound to the refit's units
+                weights = present[:, steps.structure.first_unit]
         good = np.flatnonzero(failure == "")
         if not len(good):
             return np.zeros((0, geometry.free.shape[1])), failure, 0

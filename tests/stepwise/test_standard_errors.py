@@ -129,3 +129,12 @@ def test_new_rows_carry_the_same_uncertainty_and_are_not_joined_by_position(both
         own, scored = (fit.distal("y ~ 1", method, data=data) for data in (None, shuffled))
         np.testing.assert_allclose(scored.frame["estimate"], own.frame["estimate"], rtol=1e-6)
         np.testing.assert_allclose(scored.frame["std_err"], own.frame["std_err"], rtol=0.05)
+
+
+def test_the_one_step_bootstrap_when_many_cases_lack_a_predictor():
+    data = lc.datasets.load("diabetes").assign(x=np.resize([np.nan, 0, 1, 2], 145))
+    model = "glucose + insulin ~ 1 | C(2)"
+    found = quietly(lc.fit(model, data).covariates, "x", "one-step", vce="bootstrap", draws=300)
+    joint = lc.fit(f"{model}; C ~ x", data.dropna(subset="x")).bootstrap(300)
+    assert found.params["C~x[2]"] == pytest.approx(joint.params["C~x[2]"], abs=1e-5)
+    assert found.bse["C~x[2]"] == pytest.approx(joint.bse["C~x[2]"], rel=0.15)
