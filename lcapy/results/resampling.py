@@ -116,8 +116,8 @@ def account(settings: Settings, failures: Sequence[str], separated: int) -> str:
     note = f"Bootstrap of {what}: {used:,} of {len(failures):,} replicates used; {failed}."
     if separated:
         note += (
-            f" In {separated:,}, a coefficient grew without limit, so their spread was measured "
-            "on the scale of the predictions."
+            f" In {separated:,}, a coefficient grew without limit or nearly so, and their spread "
+            "was measured on the scale of the predictions."
         )
     return note
 
@@ -180,18 +180,21 @@ def finite_moves(
     usable = np.full(len(theta), converged)
     far = (abs(moves) > 3 * np.sqrt(geometry.inverse.diagonal()))[:, unbounded].any(axis=1)
 
+    # Fixed class weights leave traces of other cases in an emptied cell, which stop it part way.
+    limit = _RUNAWAY if problem.model.assigned is None else _CREEPING
+
     def excess(move: Array, bounded: Array) -> float:
         return float((abs(move) / (abs(bounded) + 1))[unbounded].max(initial=0))
 
     for at in np.flatnonzero(far | ~usable).tolist():
         model = model_of(at)
         bounded = _predicted_move(model, geometry, estimates, theta[at])
-        if (_CREEPING if usable[at] else -1) < excess(moves[at], bounded) <= _RUNAWAY:
+        if (_CREEPING if usable[at] else -1) < excess(moves[at], bounded) <= limit:
             # EM only creeps towards infinity, where Newton's steps keep their length.
             finished = newton.finish(replace(problem, model=model), theta[at])
             moves[at] = coordinates(geometry, finished.theta[None] - estimates)[0]
             usable[at] |= finished.converged
-        if excess(moves[at], bounded) > _RUNAWAY:
+        if excess(moves[at], bounded) > limit:
             moves[at, unbounded], ran_away[at] = bounded[unbounded], True
     return Moves(moves, ran_away, usable | ran_away)
 

@@ -13,15 +13,20 @@ METHODS = ["modal", "bch", "ml", "two-step", "one-step", "modal-inclusive"]
 WOOLF = np.sqrt(1 / 2 + 1 / 148 + 1 / 30 + 1 / 220)
 
 
-@pytest.fixture(scope="module")
-def fit():
-    rng, member = np.random.default_rng(1), np.repeat([0, 1], [250, 150])
+def fitted(seed, certain):
+    rng, member = np.random.default_rng(seed), np.repeat([0, 1], [250, 150])
     answers = rng.random((400, 8)) < np.where(member, 0.9, 0.1)[:, None]
     data = pd.DataFrame(answers.astype(int), columns=[f"y{j}" for j in range(8)])
     rare = np.repeat([1, 0, 1, 0], [30, 220, 2, 148])
-    data.loc[rare == 1] = member[rare == 1, None].repeat(8, axis=1)
+    if certain:
+        data.loc[rare == 1] = member[rare == 1, None].repeat(8, axis=1)
     half = np.arange(400) % 2
     return lc.fit("y0..y7 ~ 1 | C(2)", data.assign(rare=rare, half=half))
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return fitted(1, certain=True)
 
 
 def runaways(result):
@@ -64,3 +69,11 @@ def test_the_small_batches_of_a_large_sample_change_nothing(fit, method, monkeyp
 def test_every_method_finds_the_same_replicates_separated(fit):
     results = (fit.covariates("rare", m, vce="bootstrap", draws=DRAWS) for m in METHODS)
     assert len(set(map(runaways, results))) == 1
+
+
+@pytest.mark.parametrize("method", ["proportional", "pseudoclass"])
+def test_traces_of_posterior_do_not_hide_a_separated_replicate(method):
+    fit, drawn = fitted(2, certain=False), {"vce": "bootstrap", "draws": DRAWS}
+    result = fit.distal("rare ~ half", method, **drawn)
+    assert result.bse["rare~half[2]"] == pytest.approx(np.sqrt(2 + 2 / 74), rel=0.2)
+    assert runaways(result) == runaways(fit.distal("rare ~ half", "modal", **drawn))
