@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from lcapy.arrays import Array
@@ -226,20 +225,3 @@ def regrouped(
     counts = np.bincount(case_unit, sample.case_freq).astype(float)
     sample = replace(sample, case_unit=case_unit, counts=counts, weights=counts)
     return replace(sample, weights=sample.total(), squares=sample.total(sample.case_weight))
-
-
-def case_frame(first: FirstStep, columns: list[str]) -> pd.DataFrame:
-    """The columns, with one row for each case."""
-    sample, person = first.sample, first.spec.schema.settings.id
-    frame = sample.frame
-    frame = frame.loc[:, frame.columns.isin(columns)]
-    frame = frame if len(sample.rows) == len(frame) else frame.iloc[sample.rows]
-    if person is None:
-        return frame
-    persons = frame.groupby(sample.row_unit)
-    for name in frame.columns[persons.nunique().max() > 1]:
-        raise DataError(
-            f"{name!r} varies within a person (id={person!r}), and a stepwise analysis takes one "
-            "value for each. Summarise it by person, or make it a response in lc.fit."
-        )
-    return persons.first()

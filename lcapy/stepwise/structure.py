@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from lcapy.arrays import Array
-from lcapy.design import frames, patterns
+from lcapy.design import patterns
 from lcapy.design.binding import Design
 from lcapy.design.plan import Plan, resolve
 from lcapy.design.sample import Sample
@@ -16,7 +16,8 @@ from lcapy.design.settings import Settings
 from lcapy.errors import ModelError, listing
 from lcapy.graph import Equation, Latent, ModelGraph, quote, unused_name
 from lcapy.stepwise.base_class import bind_against
-from lcapy.stepwise.first_step import FirstStep, case_frame, regrouped
+from lcapy.stepwise.cases import case_frame
+from lcapy.stepwise.first_step import FirstStep, regrouped
 from lcapy.syntax.formula import parse
 from lcapy.syntax.rhs import names_in
 from lcapy.syntax.scanner import check_text
@@ -126,11 +127,8 @@ def structure(first: FirstStep, graph: ModelGraph, settings: Settings) -> Struct
             f"{listing(reused)} helped to measure the classes, so cannot also be an outcome or a "
             "predictor of them. See fit.lcmean(), or fit the classes without it."
         )
-    columns = variables(plan) + [c for c in (settings.freq, settings.weights) if c is not None]
-    for name in columns:
-        frames.require(whole, name, "named in the formula")
     base = next(own.base for own in first.spec.memberships if own.latent == first.latent)
-    design = bind_against(base, graph, case_frame(first, columns), settings)
+    design = bind_against(base, graph, case_frame(first, variables(plan), settings), settings)
     first_unit = first.sample.case_unit
     own_unit = np.full(len(first_unit), -1)
     own_unit[design.sample.rows] = design.sample.row_unit
