@@ -26,6 +26,20 @@ Scenario = list[tuple[float, Rows]]
 _STEP, _LARGEST_CHANGE = 2e-4, 2e-3  # in standard deviations of a predictor, and of a term
 
 
+class NoDerivative(ModelError):
+    """A marginal effect that does not exist."""
+
+    def __init__(self, variable: str) -> None:
+        super().__init__(variable)
+        self.variable = variable
+
+    def __str__(self) -> str:
+        return (
+            f"A term jumps or is infinitely steep at some values of {self.variable!r}, so there is "
+            f"no derivative. Compare chosen values instead, with at={{{self.variable!r}: [...]}}."
+        )
+
+
 def terms_of(component: Component) -> list[Terms]:
     if isinstance(component, Membership):
         return [component.terms]
@@ -129,10 +143,7 @@ class Population:
                 factor = weights.sum() / self.weights.sum()
                 return [(factor, Rows(above, weights)), (-factor, Rows(below, weights))]
             steps[steep] /= 10
-        raise ModelError(
-            f"A term jumps or is infinitely steep at some values of {name!r}, so there is no "
-            f"derivative. Compare chosen values instead, with at={{{name!r}: [...]}}."
-        )
+        raise NoDerivative(name)
 
     def only_jumps(self, name: str, step: float) -> bool:
         """Whether a predictor enters only through steps, such as I(age > 64.5)."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,16 @@ import pandas as pd
 from lcapy.errors import Diagnostic
 from lcapy.report.table import Table
 from lcapy.results import labels
+from lcapy.results.scenarios import NoDerivative
 from lcapy.stepwise import contrasts, findings
 from lcapy.stepwise.estimation import Analysis
 from lcapy.stepwise.findings import Shift
 from lcapy.stepwise.options import NAIVE, Inference, Method
 from lcapy.stepwise.results import SideBySide, Stepwise
 from lcapy.stepwise.structure import predictors_of
+
+if TYPE_CHECKING:
+    from lcapy.results.fit import Fit
 
 _NAMES = {
     "modal": "modal assignment",
@@ -37,7 +42,7 @@ def present(analysis: Analysis, inference: Inference) -> Stepwise:
     parameters = contrasts.parameter_table(fit, level, method.shares != "fixed")
     parts: list[Table] = []
     tests: dict[str, contrasts.Test] = {}
-    pairwise, odds = None, None
+    pairwise, odds, gaps = None, None, list[str]()
     if fit.spec.measurements:
         means, tests, pairwise = contrasts.outcomes(fit, level, inference.adjust)
         parts = [means, pairwise]
@@ -49,8 +54,8 @@ def present(analysis: Analysis, inference: Inference) -> Stepwise:
         tests |= contrasts.predictor_tests(fit)
         parts.append(logits)
         if membership.terms.variables:
-            effects = fit.margins(dydx=True, kind="prior", level=level)
-            parts += [odds, replace(effects, facts=())]
+            effects, gaps = _effects(fit, list(membership.terms.variables))
+            parts += [odds, *effects]
     wald = contrasts.wald_table(fit, tests)
     parts.insert(1, wald)
     shift = None if analysis.shift is None else _shift_table(analysis.shift, names)
@@ -64,7 +69,7 @@ def present(analysis: Analysis, inference: Inference) -> Stepwise:
         parts[0].frame,
         f"{_subject(analysis)}\nMethod: {described}",
         facts=[*labels.sample_facts(fit), *_outcome_counts(analysis)],
-        notes=[*_notes(analysis, inference), *map(str, analysis.findings)],
+        notes=[*gaps, *_notes(analysis, inference), *map(str, analysis.findings)],
         level=level,
         parts=parts,
         diagnostics=list(analysis.findings),
@@ -77,6 +82,21 @@ def present(analysis: Analysis, inference: Inference) -> Stepwise:
         shift=shift,
         _structural=fit,
     )
+
+
+def _effects(fit: Fit, names: list[str]) -> tuple[list[Table], list[str]]:
+    """The marginal effects of the predictors that have a derivative, and notes on the rest."""
+    gaps = []
+    while names:
+        try:
+            return [replace(fit.margins(dydx=names, kind="prior"), facts=())], gaps
+        except NoDerivative as error:
+            names = [name for name in names if name != error.variable]
+            gaps.append(
+                f"{error.variable!r} has no marginal effect, because a term jumps or is infinitely "
+                "steep in it. Compare chosen values with margins(at=...)."
+            )
+    return [], gaps
 
 
 def _outcome_counts(analysis: Analysis) -> list[tuple[str, str]]:

@@ -266,3 +266,12 @@ def test_fixed_shares_are_the_first_steps(fit):
     found = result.lincom(["P(C=1)", "P(C=2)", "P(C=3)"]).frame
     np.testing.assert_allclose(found["estimate"], fit.lcprob().frame["estimate"], atol=1e-7)
     assert found["std_err"].isna().all()
+
+
+@pytest.mark.parametrize("others", ["", " + support"])
+def test_a_predictor_without_a_derivative_only_loses_its_marginal_effect(fit, risk, others):
+    found = fit.covariates(f"I(age > 16){others}")
+    coded = lc.fit(fit.graph, risk.assign(old=1 * (risk.age > 16))).covariates(f"old{others}")
+    np.testing.assert_allclose(found.frame, coded.frame, atol=1e-6)
+    assert "'age' has no marginal effect" in found.notes[0]
+    assert ("Average marginal effects" in repr(found)) == bool(others)
