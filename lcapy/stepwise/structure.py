@@ -95,7 +95,8 @@ def with_default_equal(first: FirstStep, graph: ModelGraph, equal: tuple[str, ..
         Equation((outcome,), "1", name, tuple(k + 1 for k in rule.classes), (("equal", equal),))
         for outcome, rules in plan.rules.items()
         for rule in rules
-        if "equal" not in rule.options
+        # A statement that names a point mass's class would replace it.
+        if "equal" not in rule.options and rule.options.get("family") != "pointmass"
     )
     return replace(graph, equations=graph.equations + added)
 

@@ -275,3 +275,17 @@ def test_a_predictor_without_a_derivative_only_loses_its_marginal_effect(fit, ri
     np.testing.assert_allclose(found.frame, coded.frame, atol=1e-6)
     assert "'age' has no marginal effect" in found.notes[0]
     assert ("Average marginal effects" in repr(found)) == bool(others)
+
+
+@pytest.mark.parametrize("method", ["bch", "ml", "two-step", "modal", "one-step"])
+def test_a_point_mass_among_the_outcomes_stays_one(risk, method):
+    fit = lc.fit("smoke..steal ~ 1 | C(2)", risk)
+    second = (np.random.default_rng(0).random(len(risk)) < fit.predict()[2]).to_numpy()
+    count = np.random.default_rng(1).poisson(3, len(risk)) * second
+    fit = lc.fit(fit.graph, risk.assign(count=count))
+    rest = "count ~ 1 | C[2], family=poisson"
+    found = fit.distal(f"count ~ 0 | C[1], family=pointmass; {rest}", method)
+    assert found.params.index.tolist() == ["C~1[2]", "count~1[2]"]
+    means = found.frame["estimate"].tolist()
+    expected = count[fit.predict(kind="class") == 2] if method == "modal" else count[second]
+    assert means == pytest.approx([0, expected.mean()], rel=0.05)
