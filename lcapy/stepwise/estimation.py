@@ -99,7 +99,7 @@ def _check(first: FirstStep, structure: Structure, method: Method, inference: In
             "The bootstrap draws the cases of every step together, and cannot tell which rows of "
             'data= were fitted. Use vce="robust", or fit the classes to that frame.'
         )
-    direct = set(structures.predictors_of(first.spec.plan)) & set(structures.variables(plan))
+    direct = set(structures.direct_causes(first.spec)) & set(structures.variables(plan))
     if direct and method.name in ("bch", "ml"):
         raise ModelError(
             f"{listing(sorted(direct))} has direct effects on the items, so the errors of "

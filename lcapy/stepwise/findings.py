@@ -15,7 +15,7 @@ from lcapy.results import classification, labels
 from lcapy.stepwise.first_step import FirstStep
 from lcapy.stepwise.options import Method
 from lcapy.stepwise.steps import Steps
-from lcapy.stepwise.structure import predictors_of
+from lcapy.stepwise.structure import direct_causes
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
@@ -100,7 +100,7 @@ def of_fit(fit: Fit, steps: Steps, method: Method, moved: Shift | None) -> list[
         found += _out_of_range(fit, steps)
     if moved is not None:
         found += _shifted(fit, moved)
-    if method.name in ("bch", "ml") and (direct := predictors_of(steps.first.spec.plan)):
+    if method.name in ("bch", "ml") and (direct := direct_causes(steps.first.spec)):
         message = (
             f"The items depend on {listing(direct)}, and one error matrix serves all its values. "
             'If it is related to these variables within a class, use method="two-step" with it.'

@@ -134,3 +134,25 @@ def test_the_header_counts_the_cases_that_have_the_outcome():
     data["wellbeing"] = data["wellbeing"].mask(data.index < 400)
     result = lc.fit("smoke..steal ~ 1 | C(3)", data).distal("wellbeing + dropout ~ 1")
     assert dict(result.facts) == {"Number of obs": "1,500", "With wellbeing": "1,100"}
+
+
+@pytest.mark.parametrize("shift", ["exposure=years", "offset=log_years"])
+def test_the_items_exposure_is_a_direct_effect(shift):
+    """It is unrelated to class, but long follow-up classifies better."""
+    rng = np.random.default_rng(0)
+    years, high = rng.choice([0.2, 3.0], 4000), rng.random(4000) < 0.25
+    counts = rng.poisson((years * np.where(high, 2, 1))[:, None], (4000, 4))
+    data = pd.DataFrame(counts, columns=list("abcd"))
+    data = data.assign(years=years, log_years=np.log(years), y=rng.normal(high))
+    fit, name = lc.fit(f"a..d ~ 1 | C(2), family=poisson, {shift}", data), shift.split("=")[1]
+    for method in ("bch", "ml"):
+        with pytest.raises(lc.ModelError, match=f"{name} has direct effects"):
+            fit.covariates(name, method)
+    assert abs(fit.covariates(name).frame.loc[(2, name), "z"]) < 2
+    assert "direct_effects" in codes(fit.distal("y ~ 1"))
+
+
+def test_an_items_event_indicator_is_no_outcome(risk):
+    fit = lc.fit("smoke..steal ~ 1 | C(2); months ~ 1, family=weibull, event=arrested", risk)
+    with pytest.raises(lc.ModelError, match="arrested helped to measure"):
+        fit.distal("arrested ~ 1")
