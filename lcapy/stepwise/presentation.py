@@ -11,7 +11,7 @@ import pandas as pd
 
 from lcapy.errors import Diagnostic
 from lcapy.report.table import Table
-from lcapy.results import labels
+from lcapy.results import labels, unobserved
 from lcapy.results.scenarios import NoDerivative
 from lcapy.stepwise import contrasts, findings
 from lcapy.stepwise.estimation import Analysis
@@ -81,6 +81,7 @@ def present(analysis: Analysis, inference: Inference) -> Stepwise:
         error_matrix=errors,
         shift=shift,
         _structural=fit,
+        _supported=unobserved.blanked(fit, parts[0]),
     )
 
 
@@ -174,7 +175,7 @@ def side_by_side(analyses: list[Analysis], inference: Inference) -> SideBySide:
     for column, title in (("estimate", "Estimates"), ("std_err", "Standard errors")):
         cells: dict[tuple[Hashable, ...], dict[Hashable, float]] = {}
         for name, own in results.items():
-            for key, value in own.frame[column].items():
+            for key, value in own._supported[column].items():
                 subject, number = _place(key)
                 cells.setdefault((subject, name), {})[number] = value
         subjects = list(dict.fromkeys(subject for subject, _ in cells))
@@ -204,6 +205,7 @@ def side_by_side(analyses: list[Analysis], inference: Inference) -> SideBySide:
         diagnostics=diagnostics,
         results=results,
         tests=tests,
+        _supported=pd.concat({name: own._supported for name, own in results.items()}),
     )
 
 

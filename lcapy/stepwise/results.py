@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class _Plotted(Table):
     diagnostics: list[Diagnostic]
+    _supported: pd.DataFrame  # the frame without arbitrary estimates, for what has no remarks
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each class's estimates with their intervals; for predictors, the log odds.
@@ -34,7 +35,7 @@ class _Plotted(Table):
         """
         from lcapy.plots.outcomes import plot_outcomes
 
-        frame = self.frame
+        frame = self._supported
         if frame.index.names[-1] == "term":
             frame = frame[frame.index.get_level_values("term") != "1"]
             keys = [(*key[:-2], key[-1], key[-2], "") for key in frame.index]

@@ -200,3 +200,14 @@ def test_a_distal_outcome_that_a_class_lacks(data, method):
     assert result.frame["std_err"].isna().tolist() == [method == "ml", True]
     assert result.tests.frame["p"].isna().all()
     assert "(boundary)" not in repr(result)
+
+
+def test_figures_and_comparisons_leave_out_an_outcome_that_a_class_lacks(data):
+    both = quietly(lc.fit(ITEMS, data).distal, "q ~ 1", ["modal", "two-step"])
+    assert both.parts[0].frame.isna().to_numpy().tolist() == [[False, True]] * 2
+    for result in (both, both["modal"]):
+        heights = np.concatenate(
+            [own.get_ydata() for own in result.plot(Figure().subplots()).lines]
+        )
+        assert np.isnan(heights[1::2]).all()
+        assert heights[::2] == pytest.approx(data["q"].mean(), abs=0.01)
