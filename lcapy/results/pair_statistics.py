@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ from lcapy.results.saturated import saturate
 
 Pair = tuple[str, str]
 _MOST_CELLS = 5_000  # of a saturated table whose margins stand in for incomplete ones
+_ROWS = 4_096  # in a chunk
 
 
 class Residual(NamedTuple):
@@ -96,18 +98,15 @@ def _class_means(spec: Spec, theta: Array, records: Records) -> dict[str, Array]
 
 
 def _tables(spec: Spec, theta: Array, units: Units, items: list[str]) -> dict[Pair, Residual]:
-    records, weights, owner = units
-    everyone = Rows(records, weights if owner is None else weights[owner])
     sizes = [len(spec.schema.responses[name].labels) for name in items]
     edges = itertools.pairwise(np.cumsum([0, *sizes]))
     spans = {name: slice(*ends) for name, ends in zip(items, edges, strict=True)}
     observed, expected = np.zeros((2, len(labels.groups(spec)), sum(sizes), sum(sizes)))
     for at, (group, _) in enumerate(labels.groups(spec)):
-        completed = _completed(spec, theta, everyone.in_group(group), items, sizes, group)
-        for rows in completed.chunks():
+        for rows, shares in _chunks(spec, theta, units, items, sizes, group):
             own = np.vstack([_outcomes(spec.schema.responses[n], rows.records) for n in items])
             observed[at] += (own * rows.weights) @ own.T
-            expected[at] += _expected(spec, theta, rows, spans, group)
+            expected[at] += _expected(spec, theta, rows, shares, spans, group)
     found = {}
     for a, b in itertools.combinations(items, 2):
         seen, fitted = observed[:, spans[a], spans[b]], expected[:, spans[a], spans[b]]
@@ -119,6 +118,24 @@ def _tables(spec: Spec, theta: Array, units: Units, items: list[str]) -> dict[Pa
         else:
             found[a, b] = Residual(np.nan, np.nan)
     return found
+
+
+def _chunks(
+    spec: Spec, theta: Array, units: Units, items: list[str], sizes: list[int], group: int | None
+) -> Iterator[tuple[Rows, Array]]:
+    """A group's rows to tabulate, with their class probabilities (cells, rows)."""
+    records, weights, owner = units
+    if owner is None:
+        inside = Rows(records, weights).in_group(group)
+        for rows in _completed(spec, theta, inside, items, sizes, group).chunks():
+            model = assemble.model(spec, Units(*rows), spec.memberships)
+            yield rows, normalize(log_joint(model, theta))[1]
+        return
+    # The prior gives each class's share of persons, which need not be its share of rows.
+    posterior = normalize(log_joint(assemble.model(spec, units), theta))[1]
+    chosen = np.flatnonzero(records.in_group(group))
+    for run in np.array_split(chosen, len(chosen) // _ROWS + 1):
+        yield Rows(records.take(run), weights[owner[run]]), posterior[:, owner[run]]
 
 
 def _completed(
@@ -153,16 +170,14 @@ def _completed(
 
 
 def _expected(
-    spec: Spec, theta: Array, rows: Rows, spans: dict[str, slice], group: int | None
+    spec: Spec, theta: Array, rows: Rows, shares: Array, spans: dict[str, slice], group: int | None
 ) -> Array:
     """The counts of each two levels, among the rows that answer both items."""
     records, weights = rows
-    units = Units(records, weights)
-    prior = normalize(log_joint(assemble.model(spec, units, spec.memberships), theta))[1]
     means, latents = _class_means(spec, theta, records), list(spec.latents)
     axes = [latents.index(spec.schema.responses[name].latent) for name in spans]
     found = 0.0
-    for share, classes in zip(prior, np.ndindex(spec.shape), strict=True):
+    for share, classes in zip(shares, np.ndindex(spec.shape), strict=True):
         own = np.vstack([means[name][classes[at]] for name, at in zip(spans, axes, strict=True)])
         found += (own * (share * weights)) @ own.T
     expected = np.asarray(found)
@@ -175,8 +190,8 @@ def _expected(
                     stated = dict.fromkeys(_names(joint), -1) | {a: levels[0], b: levels[1]}
                     values = {n: np.full(records.rows, code, np.int8) for n, code in stated.items()}
                     asked = Units(replace(records, values=values, seen={}), weights)
-                    model = assemble.model(spec, asked, [*spec.memberships, joint])
-                    block[levels] = np.exp(normalize(log_joint(model, theta))[0]) @ both
+                    by_class = np.exp(log_joint(assemble.model(spec, asked, [joint]), theta))
+                    block[levels] = (shares * by_class).sum(axis=0) @ both
     return expected
 
 

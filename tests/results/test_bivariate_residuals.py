@@ -133,3 +133,18 @@ def test_a_mixed_pair_is_freed_by_a_path_with_its_degrees_of_freedom(data):
     after = lc.fit(f"{formula}; {worst['statement']}, equal=variances + slopes", data)
     assert after.n_params == before.n_params + 2
     assert 2 * (after.llf - before.llf) == pytest.approx(worst["chi2"], rel=0.35)
+
+
+@pytest.mark.parametrize("extra", ["", "; a ~~ b"])
+def test_classes_with_fewer_rows_for_each_person_leave_no_residual(extra):
+    rng = np.random.default_rng(0)
+    high = rng.random(400) < 0.5
+    person = np.arange(400).repeat(np.where(high, rng.integers(1, 5, 400), rng.integers(3, 9, 400)))
+    answers = rng.random((len(person), 3)) < np.where(high[person], 0.8, 0.2)[:, None]
+    data = pd.DataFrame(1 * answers, columns=list("abc")).assign(person=person)
+    fit = lc.fit(f"a + b + c ~ 1 | C(2){extra}", data, id="person")
+    found = fit.residuals()
+    assert found.frame["chi2"].max() < 3.84
+    means = fit.lcmean().frame["estimate"].unstack("class")
+    both = fit.predict() @ (means.loc["a", 1] * means.loc["c", 1])
+    assert found.cells["expected"]["a", "c", "1", "1"] == pytest.approx(both.sum())
