@@ -10,6 +10,7 @@ import numpy as np
 from lcapy.arrays import Array
 from lcapy.design import assemble
 from lcapy.design.binding import Design
+from lcapy.design.spec import Spec
 from lcapy.engine.search import Maximum
 from lcapy.errors import Diagnostic, ModelError, listing
 from lcapy.inference import identification, sandwich
@@ -108,6 +109,14 @@ def _check(first: FirstStep, structure: Structure, method: Method, inference: In
         )
     if method.shares == "fixed" and plan.priors[0].predictors != "1":
         raise ModelError('Membership predictors make the shares vary. Use shares="free".')
+    if method.shares == "fixed" and _constrains_shares(structure.design.spec):
+        raise ModelError('Fixed shares cannot also obey constraints=. Use shares="free".')
+
+
+def _constrains_shares(spec: Spec) -> bool:
+    _, ties, restrictions = spec.constraints
+    named = np.concatenate([ties.ravel(), *(row.positions for row in restrictions)])
+    return bool(np.isin(spec.memberships[0].positions, named).any())
 
 
 def _steps(first: FirstStep, structure: Structure, method: Method) -> Steps:

@@ -156,3 +156,11 @@ def test_an_items_event_indicator_is_no_outcome(risk):
     fit = lc.fit("smoke..steal ~ 1 | C(2); months ~ 1, family=weibull, event=arrested", risk)
     with pytest.raises(lc.ModelError, match="arrested helped to measure"):
         fit.distal("arrested ~ 1")
+
+
+@pytest.mark.parametrize("constraint", ["P(C=2) = P(C=3)", "C~1[2] = 0", "P(C=1) = 0.5"])
+def test_fixed_shares_refuse_a_constraint_on_them(fit, constraint):
+    with pytest.raises(lc.ModelError, match="Fixed shares"):
+        fit.distal("dropout ~ 1", "ml", shares="fixed", constraints=constraint)
+    tied = fit.distal("dropout ~ 1", "ml", shares="fixed", constraints="dropout[1] = dropout[2]")
+    assert tied.frame["estimate"].iloc[0] == pytest.approx(tied.frame["estimate"].iloc[1])
