@@ -51,11 +51,7 @@ class Predictors:
         if key not in self._populations and fixed is not None:
             self._populations[key] = self._population(inputs, group).merged(fixed)
         elif key not in self._populations:
-            sample, schema, chosen = self.fit.design.sample, self.fit.spec.schema, None
-            if group is not None:
-                known = schema.encode(self._reader, sample.rows, responses=(), texts=())
-                chosen = known.in_group(group)
-            self._populations[key] = population(inputs, sample, self._reader, chosen)
+            self._populations[key] = population(inputs, self.fit.design.sample, self._reader, group)
         return self._populations[key]
 
     def _observed(self, name: str) -> Population:

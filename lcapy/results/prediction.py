@@ -25,6 +25,7 @@ from lcapy.engine.expectation import log_joint, normalize
 from lcapy.errors import ModelError, listing, suggest
 from lcapy.families.base import LOG_ZERO
 from lcapy.results import labels, marginals, unobserved
+from lcapy.results.persons import holders
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
@@ -55,6 +56,10 @@ class Scored:
         records = self.spec.schema.encode(
             self.reader, slice(None), self.strict, self.responses, self.texts
         )
+        name, group = self.spec.schema.settings.id, records.group
+        if name is not None and name in self.frame and group is not None and (group < 0).any():
+            person = weighting.identifiers(self.frame, name, "id")[0]
+            records = replace(records, group=group[holders(group < 0, person)])
         return records if self.strict else _without_impossible(self.spec, records)
 
     @cached_property

@@ -19,7 +19,8 @@ from lcapy.design.records import Records
 from lcapy.design.sample import Sample
 from lcapy.design.terms import Terms, variables_in
 from lcapy.errors import ModelError
-from lcapy.results.averages import Rows
+from lcapy.results.averages import Rows, unit_weights
+from lcapy.results.persons import holders
 
 # A quantity that is a sum of averages, each with its factor.
 Scenario = list[tuple[float, Rows]]
@@ -162,16 +163,20 @@ class Population:
         return np.array([row.std() for row in self.records().arrays()])
 
 
-def population(
-    inputs: Inputs, sample: Sample, reader: Reader, in_group: Array | None = None
-) -> Population:
-    """The fitted rows that have all of `inputs`; `in_group` picks among `sample.rows`."""
+def population(inputs: Inputs, sample: Sample, reader: Reader, group: int | None) -> Population:
+    """The fitted rows, or a group's, that have all of `inputs`."""
     read = {name: reader(name, "a predictor") for name in inputs.options}
     for terms in inputs.terms:
         read |= variables_in(terms.text, reader)
-    kept = np.ones(len(sample.rows), bool) if in_group is None else in_group.copy()
-    for column in read.values():
-        kept &= ~column.missing[sample.rows]
+    kept = np.ones(len(sample.rows), bool)
+    if group is not None:
+        kept = unit_weights(sample, group)[sample.row_unit] > 0
+    for name, column in read.items():
+        rows = sample.rows
+        if sample.owner is not None and inputs.by_person:
+            rows = rows[holders(column.missing[rows], sample.row_unit)]
+        read[name] = replace(column, values=column.values[rows])
+        kept &= ~read[name].missing
     if sample.owner is None:
         weights = np.ones(kept.sum())
         for factor in (sample.case_freq, sample.case_weight):
@@ -179,5 +184,5 @@ def population(
     else:
         person = sample.row_unit[kept]
         weights = sample.weights[person] / (np.bincount(person)[person] if inputs.by_person else 1)
-    everyone = Population(inputs, read, np.ones(len(reader.frame)))
-    return replace(everyone.take(sample.rows[kept]), weights=weights)
+    everyone = Population(inputs, read, np.ones(len(kept)))
+    return replace(everyone.take(np.flatnonzero(kept)), weights=weights)

@@ -50,3 +50,20 @@ def test_rows_without_a_response_must_agree(full):
     other = sparse.query("person == 5 and time == 0").assign(support=9.5)
     with pytest.raises(lc.DataError, match=r"\(support\) varies within a person \(id 5\)"):
         lc.fit(MODEL, pd.concat([sparse, other]), id="person")
+
+
+@pytest.mark.parametrize("invariant", ["measurement", "none"])
+def test_margins_and_predictions_reach_all_of_a_persons_rows(full, invariant):
+    last = full.groupby("person").time.transform("max") == full.time
+    sparse = at_baseline(full, "sex").assign(support=full.support.where(last))
+    expected, fit = (
+        lc.fit(
+            "score ~ time | C(2); C ~ support", data, id="person", group="sex", invariant=invariant
+        )
+        for data in (full, sparse)
+    )
+    assert_allclose(fit.margins().frame, fit.lcprob().frame, atol=1e-8)
+    assert_allclose(fit.margins(kind="mean").frame, fit.lcmean().frame, atol=1e-8)
+    assert_allclose(fit.margins(dydx=True).frame, expected.margins(dydx=True).frame, atol=1e-6)
+    for kind in ("mean", "density"):
+        assert_allclose(fit.predict(kind=kind), expected.predict(kind=kind), atol=1e-6)
