@@ -87,7 +87,7 @@ def present(analysis: Analysis, inference: Inference) -> Stepwise:
 
 def _effects(fit: Fit, names: list[str]) -> tuple[list[Table], list[str]]:
     """The marginal effects of the predictors that have a derivative, and notes on the rest."""
-    gaps = []
+    gaps: list[str] = []
     while names:
         try:
             return [replace(fit.margins(dydx=names, kind="prior"), facts=())], gaps
