@@ -20,7 +20,7 @@ from lcapy.report.table import Table
 from lcapy.results import averages, boundaries, labels, marginals
 from lcapy.results.averages import Rows
 from lcapy.results.margin_requests import Effect, Predictors
-from lcapy.results.scenarios import Inputs, Scenario, inputs_of
+from lcapy.results.scenarios import Inputs, Scenario, inputs_of, padded, responses_by_inputs
 from lcapy.results.tables import derived_table
 
 if TYPE_CHECKING:
@@ -198,23 +198,25 @@ def _means(fit: Fit, latents: Sequence[str], response: str | None) -> Iterator[_
     if response is not None:
         choice("response", response, tuple(responses))
 
-    def average(own: Measurement, rows: Rows) -> list[Local]:
-        kept = [response in (None, output.response) for output in own.outputs]
-        found = averages.set_means(own, fit.theta, rows)
+    def average(own: Measurement, names: list[str], rows: Rows) -> list[Local]:
+        kept = [output.response in names for output in own.outputs]
+        found = averages.set_means(own, fit.theta, padded(rows, inputs_of([own])))
         return [Local(values[kept], slopes[kept], at) for values, slopes, at in found]
 
     for group, latent, entry in _sections(fit, latents):
         for own in averages.measurements(spec, group):
-            outputs = [output for output in own.outputs if response in (None, output.response)]
-            entries = [
-                _Entry(
-                    (*head.order, responses.index(output.response)),
-                    (*head.key, output.response, marginals.output_level(spec, output)),
-                    (*head.shown, marginals.output_name(spec, output)),
-                    output.is_probability,
-                )
-                for head in (map(entry, own.classes) if own.latent == latent else ())
-                for output in outputs
-            ]
-            if entries:
-                yield _Target(inputs_of([own]), group, entries, partial(average, own))
+            for inputs, alike in responses_by_inputs(own).items():
+                names = [name for name in alike if response in (None, name)]
+                entries = [
+                    _Entry(
+                        (*head.order, responses.index(output.response)),
+                        (*head.key, output.response, marginals.output_level(spec, output)),
+                        (*head.shown, marginals.output_name(spec, output)),
+                        output.is_probability,
+                    )
+                    for head in (map(entry, own.classes) if own.latent == latent else ())
+                    for output in own.outputs
+                    if output.response in names
+                ]
+                if entries:
+                    yield _Target(inputs, group, entries, partial(average, own, names))

@@ -10,9 +10,10 @@ import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.design.columns import Column, Level, Reader
-from lcapy.design.components.base import Component
+from lcapy.design.components.base import Component, Measurement
+from lcapy.design.components.dependent import Correlated
 from lcapy.design.components.membership import Membership
-from lcapy.design.components.regressed import Predicted
+from lcapy.design.components.regressed import Predicted, Side
 from lcapy.design.patterns import collapse
 from lcapy.design.plan import SHIFTS
 from lcapy.design.records import Records
@@ -65,16 +66,42 @@ class Inputs:
 
 
 def inputs_of(components: Sequence[Component]) -> Inputs:
-    options = [
+    sides = [side for own in components if isinstance(own, Predicted) for side in own.sides]
+    terms = dict.fromkeys(terms for own in components for terms in terms_of(own))
+    return Inputs(tuple(terms), _options(sides), isinstance(components[0], Membership))
+
+
+def _options(sides: Sequence[Side]) -> tuple[str, ...]:
+    columns = (
         column
-        for own in components
-        for side in (own.sides if isinstance(own, Predicted) else ())
+        for side in sides
         for option, column in side.rule.columns.items()
         if isinstance(column, str) and option in (*SHIFTS, "trials")
-    ]
-    terms = dict.fromkeys(terms for own in components for terms in terms_of(own))
-    by_person = isinstance(components[0], Membership)
-    return Inputs(tuple(terms), tuple(dict.fromkeys(options)), by_person)
+    )
+    return tuple(dict.fromkeys(columns))
+
+
+def responses_by_inputs(own: Measurement) -> dict[Inputs, list[str]]:
+    """Responses whose errors covary still have means that read their own predictors alone."""
+    if not isinstance(own, Correlated):
+        return {inputs_of([own]): [response.name for response in own.responses]}
+    found: dict[Inputs, list[str]] = {}
+    for side in own.sides:
+        found.setdefault(Inputs((side.terms,), _options([side]), False), []).append(side.response)
+    return found
+
+
+def padded(rows: Rows, inputs: Inputs) -> Rows:
+    """The rows, with ones for whichever of `inputs` they lack."""
+    records = rows.records
+    designs = {
+        own.text: np.ones((len(own.names), records.rows))
+        for own in inputs.terms
+        if own.text not in records.designs
+    }
+    columns = dict.fromkeys(inputs.options, np.ones(records.rows))
+    filled = replace(records, designs=designs | records.designs, columns=columns | records.columns)
+    return Rows(filled, rows.weights)
 
 
 @dataclass(frozen=True, eq=False)

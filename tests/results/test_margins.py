@@ -182,3 +182,13 @@ def test_bad_requests_are_named(rich, options, message):
 def test_a_jump_has_no_derivative(term):
     with pytest.raises(lc.LcapyError, match="no derivative"):
         lc.fit(f"score ~ {term}", survey()).margins(dydx="n")
+
+
+def test_correlated_responses_are_each_averaged_over_their_own_rows():
+    data = lc.datasets.load("diabetes")[["glucose", "insulin", "sspg"]]
+    data = data.assign(z=np.where(data.sspg > 200, np.nan, np.arange(145) % 7))
+    fit = lc.fit("glucose ~ sspg + I(sspg**2); insulin ~ z; glucose ~~ insulin", data)
+    assert_allclose(numbers(fit.margins()), numbers(fit.lcmean()))
+    linear, square = fit.params.filter(like="sspg")
+    effects = fit.margins(dydx="sspg").frame["estimate"]
+    assert effects.tolist() == pytest.approx([linear + 2 * square * data.sspg.mean()])
