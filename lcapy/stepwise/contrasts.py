@@ -175,6 +175,8 @@ def _wald(fit: Fit, test: Test) -> HypothesisTest:
     lengths = np.linalg.norm(test.loadings, axis=1)
     if np.isnan(lengths).any():
         return HypothesisTest("", np.nan, 0, None, "an estimate in it has no standard error.")
+    if not np.isfinite(test.values).all():
+        return HypothesisTest("", np.nan, 0, None, "a class's mean is infinite.")
     if not (kept := lengths > 0).any():
         return HypothesisTest("", np.nan, 0, None, "the model fixes these differences.")
     left, singular, right = np.linalg.svd(test.loadings[kept] / lengths[kept, None], False)

@@ -164,3 +164,12 @@ def test_fixed_shares_refuse_a_constraint_on_them(fit, constraint):
         fit.distal("dropout ~ 1", "ml", shares="fixed", constraints=constraint)
     tied = fit.distal("dropout ~ 1", "ml", shares="fixed", constraints="dropout[1] = dropout[2]")
     assert tied.frame["estimate"].iloc[0] == pytest.approx(tied.frame["estimate"].iloc[1])
+
+
+def test_a_cured_class_has_no_mean_to_test(fit, risk):
+    cured = (fit.predict(kind="class") == 1).to_numpy(bool)
+    own = extended(fit, risk, arrested=risk.arrested.mask(cured, 0))
+    model = "months ~ 1, family=exponential, event=arrested; months ~ 0 | C[1], family=pointmass"
+    result = own.distal(model, "modal")
+    assert result.frame["estimate"].iloc[0] == np.inf
+    assert result.tests.notes == ["No test for months: a class's mean is infinite."]
