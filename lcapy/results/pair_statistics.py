@@ -73,7 +73,7 @@ def _names(own: Associated) -> list[str]:
     return [response.name for response in own.responses]
 
 
-def _outcomes(response: Response, records: Records) -> Array:
+def outcomes(response: Response, records: Records) -> Array:
     """The response, or an indicator of each level, with zero where it is missing."""
     values = records.values[response.name]
     found = values == np.arange(len(response.levels))[:, None] if response.levels else values[None]
@@ -81,7 +81,7 @@ def _outcomes(response: Response, records: Records) -> Array:
 
 
 def _class_means(spec: Spec, theta: Array, records: Records) -> dict[str, Array]:
-    """The expectations of `_outcomes`, (classes, outcomes, rows), and zero where it is missing."""
+    """The expectations of `outcomes`, (classes, outcomes, rows), and zero where it is missing."""
     found: dict[str, Array] = {}
     for own in spec.measurements:
         means = own.means(theta[own.positions], records)
@@ -104,7 +104,7 @@ def _tables(spec: Spec, theta: Array, units: Units, items: list[str]) -> dict[Pa
     observed, expected = np.zeros((2, len(labels.groups(spec)), sum(sizes), sum(sizes)))
     for at, (group, _) in enumerate(labels.groups(spec)):
         for rows, shares in _chunks(spec, theta, units, items, sizes, group):
-            own = np.vstack([_outcomes(spec.schema.responses[n], rows.records) for n in items])
+            own = np.vstack([outcomes(spec.schema.responses[n], rows.records) for n in items])
             observed[at] += (own * rows.weights) @ own.T
             expected[at] += _expected(spec, theta, rows, shares, spans, group)
     found = {}
@@ -215,7 +215,7 @@ def _scores(
     axis = {name: list(spec.latents).index(own.latent) for name, own in responses.items()}
     errors = {}
     for name, means in _class_means(spec, theta, records).items():
-        own = (_outcomes(responses[name], records) - means)[:, bool(responses[name].levels) :]
+        own = (outcomes(responses[name], records) - means)[:, bool(responses[name].levels) :]
         mass = (model.marginal(posterior, (axis[name],)) * weights)[:, None, unit]
         variance = np.average(own**2, axis=-1, weights=np.broadcast_to(mass, own.shape) + 1e-300)
         errors[name] = own / np.sqrt(variance + 1e-8 * variance.max() + 1e-300)[..., None]

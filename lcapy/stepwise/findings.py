@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from lcapy.arrays import Array
+from lcapy.design.binding import Design
 from lcapy.design.components.item import Item
 from lcapy.engine.expectation import log_joint, normalize
 from lcapy.errors import Diagnostic, ModelError, listing
-from lcapy.results import classification, labels
+from lcapy.results import classification, labels, pair_statistics
 from lcapy.stepwise.first_step import FirstStep
 from lcapy.stepwise.options import Method
 from lcapy.stepwise.steps import Steps
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _SINGULAR, _NEARLY_SINGULAR = 1e-6, 0.1  # the error matrix's smallest singular value
 _LARGE_SHIFT = 0.2
+_UNEVEN = 0.05  # the change in items answered for a variable's standard deviation, over their mean
 _OF_ANY_FIT = ("not_converged", "not_identified", "boundary", "separation")
 
 
@@ -106,7 +108,50 @@ def of_fit(fit: Fit, steps: Steps, method: Method, moved: Shift | None) -> list[
             'If it is related to these variables within a class, use method="two-step" with it.'
         )
         found.append(Diagnostic("direct_effects", message, warns=False))
+    if method.name in ("bch", "ml"):
+        found += _uneven(steps)
     return list(dict.fromkeys(found))
+
+
+def _uneven(steps: Steps) -> Iterator[Diagnostic]:
+    """Variables that, within classes, go with how many items a case has, and so with its errors."""
+    first, structure = steps.first, steps.structure
+    present, unit = structure.present, structure.first_unit[structure.present]
+    answered = first.answered[unit]
+    if answered.std() < _UNEVEN * answered.mean():
+        return
+    members = first.posterior[:, unit] * structure.sample.weights[present]
+    names: dict[str, None] = {}
+    for name, values in _variables(structure.design):
+        values = values[structure.own_unit[present]]
+        weights = members * ~np.isnan(values)
+        sizes, pair = weights.sum(axis=1), np.array([np.nan_to_num(values), answered])
+        mean = pair @ weights.sum(axis=0) / sizes.sum()
+        pair -= mean[:, None]
+        sums = pair @ weights.T
+        within = (pair * weights.sum(axis=0)) @ pair.T - sums / (sizes + 1e-300) @ sums.T
+        explained = within[0, 1] ** 2 / (within[0, 0] + 1e-300)
+        beyond_chance = explained * sizes.sum() > 16 * within[1, 1]
+        if beyond_chance and explained > (_UNEVEN * mean[1]) ** 2 * sizes.sum():
+            names[name] = None
+    if names:
+        yield Diagnostic(
+            "uneven_items",
+            f"Within classes, {listing(names)} goes with how many items a case has, and so with "
+            "its errors of classification. One error matrix serves all cases, so its relation to "
+            'class may be biased. Use method="two-step".',
+        )
+
+
+def _variables(design: Design) -> Iterator[tuple[str, Array]]:
+    """Each outcome, or its levels' indicators, and each term, by unit; NaN where missing."""
+    records, schema = design.sample.records, design.spec.schema
+    for name, response in schema.responses.items():
+        for own in pair_statistics.outcomes(response, records):
+            yield name, np.where(records.observed(name), own, np.nan)
+    for text, terms in schema.terms.items():
+        rows = zip(terms.names, records.design(text), strict=True)
+        yield from (row for row in rows if row[0] != "1")
 
 
 def missing_counts(fit: Fit) -> dict[str, float]:

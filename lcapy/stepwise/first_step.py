@@ -84,6 +84,8 @@ class FirstStep:
         The positions in `theta` of the parameters that measure this latent variable.
     plain
         Whether the classes have one prior for everyone, so that only their items tell them apart.
+    answered
+        How many of this latent variable's responses each unit has.
     estimated
         Whether `theta` was estimated from these very cases.
     """
@@ -96,6 +98,7 @@ class FirstStep:
     latent: str
     measuring: Array
     plain: bool
+    answered: Array
     estimated: bool = True
 
     @cached_property
@@ -162,15 +165,34 @@ def first_step(fit: Fit, latent: str | None, data: Any) -> FirstStep:
     measuring = np.concatenate([component.positions.ravel() for component in own])
     priors = spec.memberships
     plain = len(priors) == 1 and priors[0].group is None and not priors[0].terms.variables
-    problem, sample = (
-        (fit.design.problem, fit.design.sample) if data is None else _scored(fit, data)
-    )
+    if data is None:
+        problem, sample = fit.design.problem, fit.design.sample
+        answered = _answered(spec, name, fit.design.units)
+    else:
+        problem, sample, answered = _scored(fit, name, data)
     return FirstStep(
-        spec, problem, fit.theta, fit.covariance, sample, name, measuring, plain, data is None
+        spec,
+        problem,
+        fit.theta,
+        fit.covariance,
+        sample,
+        name,
+        measuring,
+        plain,
+        answered,
+        data is None,
     )
 
 
-def _scored(fit: Fit, data: Any) -> tuple[Problem, Sample]:
+def _answered(spec: Spec, latent: str, units: assemble.Units) -> Array:
+    counts = np.zeros(units.records.rows, np.int32)
+    for name, response in spec.schema.responses.items():
+        if response.latent == latent:
+            counts += units.records.observed(name)
+    return counts if units.owner is None else np.bincount(units.owner, counts)
+
+
+def _scored(fit: Fit, latent: str, data: Any) -> tuple[Problem, Sample, Array]:
     """The rows of `data` that have an item, with the fit's own weights and survey columns."""
     spec, frame = fit.spec, as_frame(data)
     settings = replace(spec.schema.settings, group=None, invariant=(), constraints=())
@@ -190,11 +212,13 @@ def _scored(fit: Fit, data: Any) -> tuple[Problem, Sample]:
         )
         units = assemble.Units(records.take(np.flatnonzero(usable)[first]), np.ones(len(first)))
         sample = regrouped(sample, case_unit, usable)
-        return assemble.problem(spec, units._replace(weights=sample.weights)), sample
+        problem = assemble.problem(spec, units._replace(weights=sample.weights))
+        return problem, sample, _answered(spec, latent, units)
     kept = np.bincount(np.asarray(row_unit), usable) > 0
     problem = assemble.problem(spec, units._replace(weights=sample.weights))
     problem = replace(problem, model=problem.model.take(np.flatnonzero(kept)))
-    return problem, regrouped(sample, np.arange(kept.sum()), kept, by_person=True)
+    sample = regrouped(sample, np.arange(kept.sum()), kept, by_person=True)
+    return problem, sample, _answered(spec, latent, units)[kept]
 
 
 def regrouped(

@@ -173,3 +173,21 @@ def test_a_cured_class_has_no_mean_to_test(fit, risk):
     result = own.distal(model, "modal")
     assert result.frame["estimate"].iloc[0] == np.inf
     assert result.tests.notes == ["No test for months: a class's mean is infinite."]
+
+
+@pytest.mark.parametrize("method", ["bch", "ml"])
+def test_a_variable_that_goes_with_a_shorter_form(method):
+    """Neither predictor is related to class, but the short form classifies worse."""
+    rng = np.random.default_rng(0)
+    high, (short, other) = rng.random(5000) < 0.25, rng.integers(2, size=(2, 5000))
+    answers = rng.random((5000, 6)) < np.where(high, 0.75, 0.25)[:, None]
+    data = pd.DataFrame(1.0 * answers, columns=list("abcdef")).assign(short=short, other=other)
+    data.loc[short == 1, list("cdef")] = np.nan
+    fit = lc.fit("a..f ~ 1 | C(2)", data.assign(y=rng.normal(high)))
+    for rows in (None, data):
+        with pytest.warns(lc.LcapyWarning, match="Within classes, short goes with how many"):
+            fit.covariates("short + other", method, data=rows)
+    with pytest.warns(lc.LcapyWarning, match="uneven_items"):
+        fit.distal("short ~ 1", method)
+    assert not codes(fit.distal("y ~ other", method))
+    assert abs(fit.covariates("short").frame.loc[(2, "short"), "z"]) < 2
