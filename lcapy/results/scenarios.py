@@ -10,20 +10,36 @@ import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.design.columns import Column, Level, Reader
-from lcapy.design.components.base import Component
+from lcapy.design.components.base import Component, Measurement
+from lcapy.design.components.dependent import Correlated
 from lcapy.design.components.membership import Membership
-from lcapy.design.components.regressed import Predicted
+from lcapy.design.components.regressed import Predicted, Side
 from lcapy.design.patterns import collapse
 from lcapy.design.plan import SHIFTS
 from lcapy.design.records import Records
 from lcapy.design.sample import Sample
 from lcapy.design.terms import Terms, variables_in
 from lcapy.errors import ModelError
-from lcapy.results.averages import Rows
+from lcapy.results.averages import Rows, unit_weights
+from lcapy.results.persons import holders
 
 # A quantity that is a sum of averages, each with its factor.
 Scenario = list[tuple[float, Rows]]
 _STEP, _LARGEST_CHANGE = 2e-4, 2e-3  # in standard deviations of a predictor, and of a term
+
+
+class NoDerivative(ModelError):
+    """A marginal effect that does not exist."""
+
+    def __init__(self, variable: str) -> None:
+        super().__init__(variable)
+        self.variable = variable
+
+    def __str__(self) -> str:
+        return (
+            f"A term jumps or is infinitely steep at some values of {self.variable!r}, so there is "
+            f"no derivative. Compare chosen values instead, with at={{{self.variable!r}: [...]}}."
+        )
 
 
 def terms_of(component: Component) -> list[Terms]:
@@ -50,16 +66,42 @@ class Inputs:
 
 
 def inputs_of(components: Sequence[Component]) -> Inputs:
-    options = [
+    sides = [side for own in components if isinstance(own, Predicted) for side in own.sides]
+    terms = dict.fromkeys(terms for own in components for terms in terms_of(own))
+    return Inputs(tuple(terms), _options(sides), isinstance(components[0], Membership))
+
+
+def _options(sides: Sequence[Side]) -> tuple[str, ...]:
+    columns = (
         column
-        for own in components
-        for side in (own.sides if isinstance(own, Predicted) else ())
+        for side in sides
         for option, column in side.rule.columns.items()
         if isinstance(column, str) and option in (*SHIFTS, "trials")
-    ]
-    terms = dict.fromkeys(terms for own in components for terms in terms_of(own))
-    by_person = isinstance(components[0], Membership)
-    return Inputs(tuple(terms), tuple(dict.fromkeys(options)), by_person)
+    )
+    return tuple(dict.fromkeys(columns))
+
+
+def responses_by_inputs(own: Measurement) -> dict[Inputs, list[str]]:
+    """Responses whose errors covary still have means that read their own predictors alone."""
+    if not isinstance(own, Correlated):
+        return {inputs_of([own]): [response.name for response in own.responses]}
+    found: dict[Inputs, list[str]] = {}
+    for side in own.sides:
+        found.setdefault(Inputs((side.terms,), _options([side]), False), []).append(side.response)
+    return found
+
+
+def padded(rows: Rows, inputs: Inputs) -> Rows:
+    """The rows, with ones for whichever of `inputs` they lack."""
+    records = rows.records
+    designs = {
+        own.text: np.ones((len(own.names), records.rows))
+        for own in inputs.terms
+        if own.text not in records.designs
+    }
+    columns = dict.fromkeys(inputs.options, np.ones(records.rows))
+    filled = replace(records, designs=designs | records.designs, columns=columns | records.columns)
+    return Rows(filled, rows.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,10 +171,7 @@ class Population:
                 factor = weights.sum() / self.weights.sum()
                 return [(factor, Rows(above, weights)), (-factor, Rows(below, weights))]
             steps[steep] /= 10
-        raise ModelError(
-            f"A term jumps or is infinitely steep at some values of {name!r}, so there is no "
-            f"derivative. Compare chosen values instead, with at={{{name!r}: [...]}}."
-        )
+        raise NoDerivative(name)
 
     def only_jumps(self, name: str, step: float) -> bool:
         """Whether a predictor enters only through steps, such as I(age > 64.5)."""
@@ -151,16 +190,20 @@ class Population:
         return np.array([row.std() for row in self.records().arrays()])
 
 
-def population(
-    inputs: Inputs, sample: Sample, reader: Reader, in_group: Array | None = None
-) -> Population:
-    """The fitted rows that have all of `inputs`; `in_group` picks among `sample.rows`."""
+def population(inputs: Inputs, sample: Sample, reader: Reader, group: int | None) -> Population:
+    """The fitted rows, or a group's, that have all of `inputs`."""
     read = {name: reader(name, "a predictor") for name in inputs.options}
     for terms in inputs.terms:
         read |= variables_in(terms.text, reader)
-    kept = np.ones(len(sample.rows), bool) if in_group is None else in_group.copy()
-    for column in read.values():
-        kept &= ~column.missing[sample.rows]
+    kept = np.ones(len(sample.rows), bool)
+    if group is not None:
+        kept = unit_weights(sample, group)[sample.row_unit] > 0
+    for name, column in read.items():
+        rows = sample.rows
+        if sample.owner is not None and inputs.by_person:
+            rows = rows[holders(column.missing[rows], sample.row_unit)]
+        read[name] = replace(column, values=column.values[rows])
+        kept &= ~read[name].missing
     if sample.owner is None:
         weights = np.ones(kept.sum())
         for factor in (sample.case_freq, sample.case_weight):
@@ -168,5 +211,5 @@ def population(
     else:
         person = sample.row_unit[kept]
         weights = sample.weights[person] / (np.bincount(person)[person] if inputs.by_person else 1)
-    everyone = Population(inputs, read, np.ones(len(reader.frame)))
-    return replace(everyone.take(sample.rows[kept]), weights=weights)
+    everyone = Population(inputs, read, np.ones(len(kept)))
+    return replace(everyone.take(np.flatnonzero(kept)), weights=weights)

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from lcapy.errors import Diagnostic
 from lcapy.report.table import Table
-from lcapy.results import labels
+from lcapy.results import labels, unobserved
+from lcapy.results.scenarios import NoDerivative
 from lcapy.stepwise import contrasts, findings
 from lcapy.stepwise.estimation import Analysis
 from lcapy.stepwise.findings import Shift
 from lcapy.stepwise.options import NAIVE, Inference, Method
 from lcapy.stepwise.results import SideBySide, Stepwise
 from lcapy.stepwise.structure import predictors_of
+
+if TYPE_CHECKING:
+    from lcapy.results.fit import Fit
 
 _NAMES = {
     "modal": "modal assignment",
@@ -37,7 +42,7 @@ def present(analysis: Analysis, inference: Inference) -> Stepwise:
     parameters = contrasts.parameter_table(fit, level, method.shares != "fixed")
     parts: list[Table] = []
     tests: dict[str, contrasts.Test] = {}
-    pairwise, odds = None, None
+    pairwise, odds, gaps = None, None, list[str]()
     if fit.spec.measurements:
         means, tests, pairwise = contrasts.outcomes(fit, level, inference.adjust)
         parts = [means, pairwise]
@@ -49,8 +54,8 @@ def present(analysis: Analysis, inference: Inference) -> Stepwise:
         tests |= contrasts.predictor_tests(fit)
         parts.append(logits)
         if membership.terms.variables:
-            effects = fit.margins(dydx=True, kind="prior", level=level)
-            parts += [odds, replace(effects, facts=())]
+            effects, gaps = _effects(fit, list(membership.terms.variables))
+            parts += [odds, *effects]
     wald = contrasts.wald_table(fit, tests)
     parts.insert(1, wald)
     shift = None if analysis.shift is None else _shift_table(analysis.shift, names)
@@ -64,7 +69,7 @@ def present(analysis: Analysis, inference: Inference) -> Stepwise:
         parts[0].frame,
         f"{_subject(analysis)}\nMethod: {described}",
         facts=[*labels.sample_facts(fit), *_outcome_counts(analysis)],
-        notes=[*_notes(analysis, inference), *map(str, analysis.findings)],
+        notes=[*gaps, *_notes(analysis, inference), *map(str, analysis.findings)],
         level=level,
         parts=parts,
         diagnostics=list(analysis.findings),
@@ -76,7 +81,23 @@ def present(analysis: Analysis, inference: Inference) -> Stepwise:
         error_matrix=errors,
         shift=shift,
         _structural=fit,
+        _supported=unobserved.blanked(fit, parts[0]),
     )
+
+
+def _effects(fit: Fit, names: list[str]) -> tuple[list[Table], list[str]]:
+    """The marginal effects of the predictors that have a derivative, and notes on the rest."""
+    gaps: list[str] = []
+    while names:
+        try:
+            return [replace(fit.margins(dydx=names, kind="prior"), facts=())], gaps
+        except NoDerivative as error:
+            names = [name for name in names if name != error.variable]
+            gaps.append(
+                f"{error.variable!r} has no marginal effect, because a term jumps or is infinitely "
+                "steep in it. Compare chosen values with margins(at=...)."
+            )
+    return [], gaps
 
 
 def _outcome_counts(analysis: Analysis) -> list[tuple[str, str]]:
@@ -154,7 +175,7 @@ def side_by_side(analyses: list[Analysis], inference: Inference) -> SideBySide:
     for column, title in (("estimate", "Estimates"), ("std_err", "Standard errors")):
         cells: dict[tuple[Hashable, ...], dict[Hashable, float]] = {}
         for name, own in results.items():
-            for key, value in own.frame[column].items():
+            for key, value in own._supported[column].items():
                 subject, number = _place(key)
                 cells.setdefault((subject, name), {})[number] = value
         subjects = list(dict.fromkeys(subject for subject, _ in cells))
@@ -184,6 +205,7 @@ def side_by_side(analyses: list[Analysis], inference: Inference) -> SideBySide:
         diagnostics=diagnostics,
         results=results,
         tests=tests,
+        _supported=pd.concat({name: own._supported for name, own in results.items()}),
     )
 
 

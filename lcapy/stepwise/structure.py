@@ -8,15 +8,18 @@ from functools import cached_property
 import numpy as np
 
 from lcapy.arrays import Array
-from lcapy.design import frames, patterns
+from lcapy.design import patterns
 from lcapy.design.binding import Design
 from lcapy.design.plan import Plan, resolve
 from lcapy.design.sample import Sample
 from lcapy.design.settings import Settings
+from lcapy.design.spec import Spec
 from lcapy.errors import ModelError, listing
 from lcapy.graph import Equation, Latent, ModelGraph, quote, unused_name
+from lcapy.results.simulation import DRAWN_OPTIONS
 from lcapy.stepwise.base_class import bind_against
-from lcapy.stepwise.first_step import FirstStep, case_frame, regrouped
+from lcapy.stepwise.cases import case_frame
+from lcapy.stepwise.first_step import FirstStep, regrouped
 from lcapy.syntax.formula import parse
 from lcapy.syntax.rhs import names_in
 from lcapy.syntax.scanner import check_text
@@ -94,7 +97,8 @@ def with_default_equal(first: FirstStep, graph: ModelGraph, equal: tuple[str, ..
         Equation((outcome,), "1", name, tuple(k + 1 for k in rule.classes), (("equal", equal),))
         for outcome, rules in plan.rules.items()
         for rule in rules
-        if "equal" not in rule.options
+        # A statement that names a point mass's class would replace it.
+        if "equal" not in rule.options and rule.options.get("family") != "pointmass"
     )
     return replace(graph, equations=graph.equations + added)
 
@@ -110,6 +114,12 @@ def option_columns(plan: Plan) -> list[str]:
     return list(dict.fromkeys(value for value in values if isinstance(value, str)))
 
 
+def direct_causes(spec: Spec) -> list[str]:
+    """The columns that the items depend on within a class: predictors, exposures and limits."""
+    given = [name for name, option in spec.option_columns().items() if option not in DRAWN_OPTIONS]
+    return list(dict.fromkeys([*predictors_of(spec.plan), *given]))
+
+
 def variables(plan: Plan) -> list[str]:
     """Every column that a structural model reads."""
     named = (*plan.rules, *predictors_of(plan), *names_in(plan.priors[0].predictors))
@@ -121,16 +131,14 @@ def structure(first: FirstStep, graph: ModelGraph, settings: Settings) -> Struct
     whole = first.sample.frame
     plan = resolve(graph, whole, True)
     items = {r.name for r in first.spec.schema.responses.values() if r.latent == first.latent}
+    items |= set(first.spec.option_columns(DRAWN_OPTIONS, items))
     if reused := [name for name in variables(plan) if name in items]:
         raise ModelError(
             f"{listing(reused)} helped to measure the classes, so cannot also be an outcome or a "
             "predictor of them. See fit.lcmean(), or fit the classes without it."
         )
-    columns = variables(plan) + [c for c in (settings.freq, settings.weights) if c is not None]
-    for name in columns:
-        frames.require(whole, name, "named in the formula")
     base = next(own.base for own in first.spec.memberships if own.latent == first.latent)
-    design = bind_against(base, graph, case_frame(first, columns), settings)
+    design = bind_against(base, graph, case_frame(first, variables(plan), settings), settings)
     first_unit = first.sample.case_unit
     own_unit = np.full(len(first_unit), -1)
     own_unit[design.sample.rows] = design.sample.row_unit

@@ -134,3 +134,60 @@ def test_the_header_counts_the_cases_that_have_the_outcome():
     data["wellbeing"] = data["wellbeing"].mask(data.index < 400)
     result = lc.fit("smoke..steal ~ 1 | C(3)", data).distal("wellbeing + dropout ~ 1")
     assert dict(result.facts) == {"Number of obs": "1,500", "With wellbeing": "1,100"}
+
+
+@pytest.mark.parametrize("shift", ["exposure=years", "offset=log_years"])
+def test_the_items_exposure_is_a_direct_effect(shift):
+    """It is unrelated to class, but long follow-up classifies better."""
+    rng = np.random.default_rng(0)
+    years, high = rng.choice([0.2, 3.0], 4000), rng.random(4000) < 0.25
+    counts = rng.poisson((years * np.where(high, 2, 1))[:, None], (4000, 4))
+    data = pd.DataFrame(counts, columns=list("abcd"))
+    data = data.assign(years=years, log_years=np.log(years), y=rng.normal(high))
+    fit, name = lc.fit(f"a..d ~ 1 | C(2), family=poisson, {shift}", data), shift.split("=")[1]
+    for method in ("bch", "ml"):
+        with pytest.raises(lc.ModelError, match=f"{name} has direct effects"):
+            fit.covariates(name, method)
+    assert abs(fit.covariates(name).frame.loc[(2, name), "z"]) < 2
+    assert "direct_effects" in codes(fit.distal("y ~ 1"))
+
+
+def test_an_items_event_indicator_is_no_outcome(risk):
+    fit = lc.fit("smoke..steal ~ 1 | C(2); months ~ 1, family=weibull, event=arrested", risk)
+    with pytest.raises(lc.ModelError, match="arrested helped to measure"):
+        fit.distal("arrested ~ 1")
+
+
+@pytest.mark.parametrize("constraint", ["P(C=2) = P(C=3)", "C~1[2] = 0", "P(C=1) = 0.5"])
+def test_fixed_shares_refuse_a_constraint_on_them(fit, constraint):
+    with pytest.raises(lc.ModelError, match="Fixed shares"):
+        fit.distal("dropout ~ 1", "ml", shares="fixed", constraints=constraint)
+    tied = fit.distal("dropout ~ 1", "ml", shares="fixed", constraints="dropout[1] = dropout[2]")
+    assert tied.frame["estimate"].iloc[0] == pytest.approx(tied.frame["estimate"].iloc[1])
+
+
+def test_a_cured_class_has_no_mean_to_test(fit, risk):
+    cured = (fit.predict(kind="class") == 1).to_numpy(bool)
+    own = extended(fit, risk, arrested=risk.arrested.mask(cured, 0))
+    model = "months ~ 1, family=exponential, event=arrested; months ~ 0 | C[1], family=pointmass"
+    result = own.distal(model, "modal")
+    assert result.frame["estimate"].iloc[0] == np.inf
+    assert result.tests.notes == ["No test for months: a class's mean is infinite."]
+
+
+@pytest.mark.parametrize("method", ["bch", "ml"])
+def test_a_variable_that_goes_with_a_shorter_form(method):
+    """Neither predictor is related to class, but the short form classifies worse."""
+    rng = np.random.default_rng(0)
+    high, (short, other) = rng.random(5000) < 0.25, rng.integers(2, size=(2, 5000))
+    answers = rng.random((5000, 6)) < np.where(high, 0.75, 0.25)[:, None]
+    data = pd.DataFrame(1.0 * answers, columns=list("abcdef")).assign(short=short, other=other)
+    data.loc[short == 1, list("cdef")] = np.nan
+    fit = lc.fit("a..f ~ 1 | C(2)", data.assign(y=rng.normal(high)))
+    for rows in (None, data):
+        with pytest.warns(lc.LcapyWarning, match="Within classes, short goes with how many"):
+            fit.covariates("short + other", method, data=rows)
+    with pytest.warns(lc.LcapyWarning, match="uneven_items"):
+        fit.distal("short ~ 1", method)
+    assert not codes(fit.distal("y ~ other", method))
+    assert abs(fit.covariates("short").frame.loc[(2, "short"), "z"]) < 2
