@@ -83,7 +83,7 @@ def specify(graph: ModelGraph, plan: Plan, schema: Schema, sample: Sample) -> Sp
     while schema.settings.constraints:
         parameters = Parameters(schema, components)
         rows = constraints.read(parameters, schema.settings.constraints)
-        more = constraints.needing_link_scale(parameters, rows) - on_link_scale
+        more = constraints.needing_link_scale(plan, parameters, rows) - on_link_scale
         if not more:
             stated = constraints.stated(parameters, rows)
             break

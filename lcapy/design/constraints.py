@@ -11,9 +11,11 @@ import numpy as np
 from lcapy.design.components.base import Component, Measurement, Row
 from lcapy.design.components.item import Item
 from lcapy.design.components.membership import Membership
-from lcapy.design.equalities import Equalities, wave_pairs
+from lcapy.design.equalities import Equalities
 from lcapy.design.parameters import Linear, Parameter, Parameters, suffix
+from lcapy.design.plan import Plan
 from lcapy.design.schema import Schema
+from lcapy.design.waves import wave_pairs
 from lcapy.engine.space.base import contradiction
 from lcapy.errors import ModelError
 
@@ -101,12 +103,12 @@ def _affine(parameters: Parameters, parameter: Parameter) -> Row | None:
     return parameters.components[parameter.component].row(parameter.at, parameter.index_)
 
 
-def needing_link_scale(parameters: Parameters, rows: Sequence[Linear]) -> set[str]:
+def needing_link_scale(plan: Plan, parameters: Parameters, rows: Sequence[Linear]) -> set[str]:
     """Items and latent variables, now estimated as probabilities, that cannot stay so."""
     names = {name for row in _whole_ties(parameters, rows)[1] for name in row.coefficients}
     named = [parameters.by_name[name] for name in names if name in parameters.by_name]
     found = {own.label.response for own in named if _affine(parameters, own) is None}
-    for pair in wave_pairs(parameters.schema, parameters.components):
+    for pair in wave_pairs(plan, parameters.schema, parameters.components):
         direct = [own.row(0, 0) is None for own in pair if own.labels and own.reported_classes]
         if len(set(direct)) > 1:
             found.add(pair[direct.index(True)].labels[0].response)

@@ -9,15 +9,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lcapy.arrays import Array
-from lcapy.design.components.base import Component, Label, Measurement, Row
+from lcapy.design.components.base import Component, Label, Row
 from lcapy.design.components.item import Item
 from lcapy.design.components.membership import Membership
 from lcapy.design.components.regressed import Predicted
 from lcapy.design.plan import Plan, Rule
 from lcapy.design.schema import Schema
 from lcapy.design.terms import Terms
+from lcapy.design.waves import counterparts, wave_pairs
 from lcapy.engine.space.base import Restriction
-from lcapy.errors import ModelError, listing, suggest
+from lcapy.errors import ModelError, suggest
 
 _WORDS = ("none", "all", "variances", "covariances", "intercepts", "slopes")
 Place = tuple[Component, int, int]  # a reported parameter: its component, class row and label
@@ -55,8 +56,9 @@ class Equalities:
         if one.relative().all() and other.relative().all() and not isinstance(one, Predicted):
             self.tie(one.positions, other.positions)
             return
-        for at, index in np.ndindex(len(one.reported_classes), len(one.labels)):
-            self.equate([(one, at, index), (other, at, index)])
+        pairs = counterparts(one, other)
+        for at, (mine, theirs) in itertools.product(range(len(one.reported_classes)), pairs):
+            self.equate([(one, at, mine), (other, at, theirs)])
 
 
 def structural(plan: Plan, schema: Schema, components: Sequence[Component]) -> Equalities:
@@ -78,7 +80,7 @@ def structural(plan: Plan, schema: Schema, components: Sequence[Component]) -> E
         found.equate(places)
     for names in plan.uniform:
         _make_uniform(found, names, schema, components)
-    for one, other in wave_pairs(schema, components):
+    for one, other in wave_pairs(plan, schema, components):
         found.equate_all(one, other)
     return found
 
@@ -118,10 +120,7 @@ def _bare(text: str) -> str:
 def is_shared(plan: Plan, component: Predicted, own: Label) -> bool:
     """Whether `equal` holds this parameter equal across classes."""
     if own.kind in ("cov", "assoc"):
-        other = max(
-            (r.name for r in component.responses if f"{own.term}=".startswith(f"{r.name}=")),
-            key=len,
-        )
+        other = component.partner(own)
         stated = plan.pairs[own.response, other]
         equals = [stated] if stated else [_rule(component, n).equal for n in (own.response, other)]
         return all({"all", "covariances"} & set(equal) for equal in equals)
@@ -166,47 +165,3 @@ def _make_uniform(
                     places.setdefault(key, []).append((component, at, index))
     for alike in places.values():
         found.equate(alike)
-
-
-def wave_pairs(
-    schema: Schema, components: Sequence[Component]
-) -> list[tuple[Component, Component]]:
-    """The components that `invariant="waves"` and `"transitions"` hold equal."""
-    pairs: list[tuple[Component, Component]] = []
-    for word, wanted in (
-        ("waves", lambda c: isinstance(c, Measurement)),
-        ("transitions", lambda c: isinstance(c, Membership) and c.prior.parents),
-    ):
-        if word not in schema.settings.invariant:
-            continue
-        by_latent: dict[str, list[Component]] = {}
-        for component in filter(wanted, components):
-            by_latent.setdefault(component.latent, []).append(component)
-        if len(by_latent) < 2:
-            what = "latent variables" if word == "waves" else "transitions, as in T2 ~ T1; T3 ~ T2"
-            raise ModelError(f'invariant="{word}" needs two or more {what}.')
-        (name, first), *later = by_latent.items()
-        for other, own in later:
-            if list(map(_form, first)) != list(map(_form, own)):
-                raise ModelError(
-                    f'invariant="{word}" needs {name} and {other} to match in classes, and in the '
-                    f"order, families, levels and terms of their equations: {name} has "
-                    f"{listing(map(_describe, first), 12)}; {other} has "
-                    f"{listing(map(_describe, own), 12)}. Use constraints= for a partial match."
-                )
-            pairs += zip(first, own, strict=True)
-    return pairs
-
-
-def _form(component: Component) -> object:
-    responses = component.responses if isinstance(component, Measurement) else ()
-    families = [(r.levels, [(f.name, f.link) for f in r.families]) for r in responses]
-    kinds = [own.kind for own in component.labels]
-    return component.classes, component.sets, component.group, families, kinds
-
-
-def _describe(component: Component) -> str:
-    if not isinstance(component, Measurement):
-        return f"{len(component.classes)} classes and {len(component.labels)} terms"
-    first = component.responses[0]
-    return f"{first.name} ({'/'.join(first.labels) or first.families[0].name})"

@@ -121,6 +121,11 @@ class Measurement(Component):
         """Whether the means differ from row to row."""
         return False
 
+    def partner(self, label: Label) -> str:
+        """The second response of a covariance or an association."""
+        names = (r.name for r in self.responses if f"{label.term}=".startswith(f"{r.name}="))
+        return max(names, key=len)
+
     @abstractmethod
     def means(self, values: Array, records: Records) -> Array:
         """(..., sets, outputs, rows) from parameters (..., sets, size); rows may be 1."""
