@@ -72,7 +72,8 @@ class Survey:
     stratum
         Each case's stratum.
     sizes
-        The number of primary sampling units in each stratum.
+        The number of primary sampling units in each stratum. It is zero in a stratum that has no
+        case, which adds no variance and so no degrees of freedom.
     """
 
     cluster: Array | None
@@ -101,6 +102,7 @@ def survey(
             rows = rows[np.unique(person[rows], return_index=True)[1]]
         counts = None if freq is None else freq[rows]
         sizes = np.bincount(stratum[rows], counts, minlength=len(labels))
+    sizes[np.bincount(stratum[cases], minlength=len(sizes)) == 0] = 0
     lonely = (sizes > 0) & (sizes <= 1)
     if lonely.any() and settings.complex_sample:
         where = f"Stratum {listing(labels[lonely])} of {settings.strata!r} has"

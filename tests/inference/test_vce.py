@@ -73,6 +73,19 @@ def test_counts_equal_expanded_rows(design):
     assert_allclose(counted.cov_params(), expanded.cov_params(), atol=1e-8)
 
 
+@pytest.mark.parametrize("vce", ["robust", "bootstrap"])
+def test_strata_outside_the_subpopulation_add_no_degrees_of_freedom(vce):
+    data = survey().assign(inside=lambda d: d.inside & (d.stratum == 3))
+    data.loc[data.psu == 0, "stratum"] = 4  # alone in its stratum, but never needed
+    design = {"cluster": "psu", "strata": "stratum", "subpop": "inside", "vce": vce}
+    whole, part = (lc.fit("score ~ x", own, **design) for own in (data, data[data.stratum == 3]))
+    assert whole.covariance.df == 9 - 1
+    if vce == "robust":
+        assert_allclose(whole.conf_int(), part.conf_int())
+    else:
+        assert_allclose(whole.bse, part.bse, rtol=0.25)
+
+
 def test_one_class_matches_statsmodels():
     data, formula = survey(), "visits ~ x + female"
     model, ours = smf.poisson(formula, data), f"{formula}, family=poisson"
