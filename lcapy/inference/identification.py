@@ -13,6 +13,10 @@ from lcapy.arrays import Array
 from lcapy.design import assemble
 from lcapy.design.binding import Design
 from lcapy.design.components.item import Item
+from lcapy.design.components.membership import Membership
+from lcapy.design.components.regressed import Predicted
+from lcapy.design.feasible import feasible
+from lcapy.design.patterns import collapse
 from lcapy.design.records import Records
 from lcapy.design.spec import Spec
 from lcapy.engine.expectation import Workspace
@@ -213,9 +217,10 @@ def _identified_by_theorem(spec: Spec) -> bool:
 
     It is if its items fall into three sets whose numbers of patterns, each counted up to the K
     classes, add up to 2K + 2. See Allman, Matias and Rhodes (2009), Ann. Statist. 37, 3099-3132.
+    Predictors of membership do no harm, since the shares are then known at each of their values.
     """
-    (prior, *items), constraints = spec.components, spec.constraints
-    if constraints.ties.size or constraints.restrictions or spec.schema.groups:
+    prior, *items = spec.components
+    if spec.constraints.ties.size or spec.schema.settings.constraints or spec.schema.groups:
         return False
     if not all(isinstance(own, Item) for own in items):
         return False
@@ -225,20 +230,49 @@ def _identified_by_theorem(spec: Spec) -> bool:
     return sum(min(own, classes) for own in patterns) >= 2 * classes + 2
 
 
+def _possible_rows(design: Design, cells: int) -> Records | None:
+    """Each cell of the cross-table at each pattern of the predictors, unless those are too many."""
+    spec, records = design.spec, design.sample.records
+    if not has_predictors(spec):
+        return full_table(spec) if cells * len(spec.schema.groups or "1") <= _MOST_CELLS else None
+    if any(set(terms.variables) & set(records.values) for terms in spec.schema.terms.values()):
+        return None  # in a path model, the predictors change with the cell
+    given = Records(records.rows, designs=records.designs, group=records.group)
+    first = collapse(given.arrays(), given.rows)[0]
+    if len(first) * cells > _MOST_CELLS or any(np.isnan(own).any() for own in given.arrays()):
+        return None
+    values = full_table(spec).take(np.tile(np.arange(cells), len(first))).values
+    return replace(given.take(first.repeat(cells)), values=values)
+
+
+def _generic_point(design: Design, rows: Records) -> Array:
+    """Random parameters, at which classes differ clearly but no row's probability is extreme."""
+    spec, problem = design.spec, design.problem
+    reach = np.ones(spec.size)
+    for own in spec.components:
+        if isinstance(own, Predicted):
+            for side, slot in zip(own.sides, own.slots, strict=False):
+                reach[own.positions[:, slot]] = np.abs(side.design(rows)).max(axis=1)
+        elif isinstance(own, Membership) and own.scaling is not None:
+            reach[own.positions] = np.tile(np.abs(own.design(rows)).max(axis=1), len(own.classes))
+    jitter = np.random.default_rng(0).uniform(0.1, 1, spec.size)
+    moved = problem.initial + 4 * (jitter - 0.55) / reach
+    generic = np.where(spec.constraints.simplex >= 0, jitter**2, moved)
+    return feasible(spec.components, problem.space, generic)
+
+
 def _structural_null(design: Design, count: int) -> tuple[int, Array] | None:
     """The rank deficit of the Jacobian at a generic point, and the parameters that it involves."""
     spec, shape = design.spec, table_shape(design.spec)
-    if shape is None or has_predictors(spec):
-        return None
-    if math.prod(shape) * len(spec.schema.groups or "1") > _MOST_CELLS:
+    if shape is None or math.prod(shape) > _MOST_CELLS:
         return None
     if _identified_by_theorem(spec):
         return 0, np.zeros(spec.size, bool)
-    table, problem = full_table(spec), design.problem
+    table, problem = _possible_rows(design, math.prod(shape)), design.problem
+    if table is None:
+        return None
     model = assemble.model(spec, assemble.Units(table, np.ones(table.rows)))
-    jitter = np.random.default_rng(0).uniform(0.1, 1, spec.size)
-    generic = np.where(spec.constraints.simplex >= 0, jitter**2, problem.initial + 0.2 * jitter)
-    theta = problem.space.project(generic[None])[0]
+    theta = _generic_point(design, table)
     basis = problem.space.tangent(theta).basis
     scores = np.hstack([own for _, own in unit_scores(model, theta, basis)])
     if not np.isfinite(scores).all():
@@ -246,4 +280,6 @@ def _structural_null(design: Design, count: int) -> tuple[int, Array] | None:
     scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-300
     left, singular, _ = np.linalg.svd(np.asarray(np.linalg.qr(scores.T, mode="r")).T)
     rank = int((singular > 1e-10).sum())
+    if rank < count and ((singular > 1e-13) & (singular < 1e-7)).any():
+        return None  # values that fade away without a gap may be merely weak
     return count - rank, np.abs(basis @ left[:, rank:]).sum(axis=1) > 1e-7

@@ -12,6 +12,7 @@ import lcapy as lc
 from lcapy.design.binding import bind
 from lcapy.design.settings import Settings
 from lcapy.inference import covariance, identification
+from tests.inference.samples import survey
 
 
 @pytest.mark.filterwarnings("ignore:overflow:RuntimeWarning")
@@ -40,6 +41,36 @@ def test_twin_classes_have_no_standard_errors():
     with pytest.warns(lc.LcapyWarning, match="not_identified"):
         fit = lc.fit("y ~ 1 | C(2), family=poisson", data)
     assert fit.bse.isna().all()
+
+
+@pytest.mark.filterwarnings("ignore::lcapy.LcapyWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_a_ridge_that_ends_at_a_boundary_is_found_with_predictors(seed):
+    """A binary predictor acts as a fourth item, so this is Goodman's unidentified model."""
+    fit = lc.fit("y1..y3 ~ 1 | C(3); C ~ female", survey(300, seed))
+    assert "not_identified" in [finding.code for finding in fit.diagnostics]
+    assert (fit.n_params, fit.covariance.geometry.rank) == (13, 12)
+    assert np.isnan(fit.bse["C~1[2]"])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "y1..y3 ~ 1 | C(3); C ~ region + rare",
+        "y1..y3 ~ 1 | C(4); C ~ x",
+        "y1..y4 ~ rare | C(2)",
+        "y1 ~ x | C(3)",
+        "y1 ~ wild | C(2)",
+        "y1 ~ wild | C(3)",
+        "n ~ x | C(2), family=ordinal",
+    ],
+)
+def test_weak_identification_by_predictors_is_no_rank_deficit(model):
+    data = survey(150).assign(rare=lambda d: d.index == 3, wild=lambda d: d.x + 1e4 * d.rare)
+    design = bind(lc.parse(model), data, Settings())
+    count = design.problem.space.tangent(design.problem.initial).basis.shape[1]
+    found = identification._structural_null(design, count)
+    assert found is None or found[0] == 0
 
 
 def test_the_theorem_claims_only_models_whose_jacobian_has_full_rank(monkeypatch):
