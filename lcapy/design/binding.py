@@ -11,12 +11,14 @@ import pandas as pd
 
 from lcapy.design import assemble, constraints, equalities, symmetry
 from lcapy.design.components.base import Component
-from lcapy.design.components.build import build
+from lcapy.design.components.build import build, excluded_rows
 from lcapy.design.components.item import Item
 from lcapy.design.components.membership import Membership
-from lcapy.design.components.regressed import Predicted
+from lcapy.design.components.regressed import Predicted, family_extras
 from lcapy.design.parameters import Parameters
 from lcapy.design.plan import Plan, resolve
+from lcapy.design.records import Records
+from lcapy.design.responses import Response
 from lcapy.design.sample import Sample, gather
 from lcapy.design.schema import Schema
 from lcapy.design.settings import Settings
@@ -67,7 +69,7 @@ def bind(
     with np.errstate(all="ignore"):
         schema, sample, findings = gather(plan, frame, settings)
         spec = specify(graph, plan, schema, sample)
-    findings += _collinear(spec) + _direct_effects(spec)
+        findings += _collinear(spec) + _direct_effects(spec) + _unlike_classes(schema, sample)
     return Design(spec, sample, tuple(findings))
 
 
@@ -142,6 +144,34 @@ def _collinear(spec: Spec) -> list[Diagnostic]:
         "Remove them, or one of the terms that they repeat."
     )
     return [Diagnostic("collinear", message)]
+
+
+def _unlike_classes(schema: Schema, sample: Sample) -> list[Diagnostic]:
+    """A density has units and a probability has none, so classes cannot be compared by them."""
+    names = [own.name for own in schema.responses.values() if _is_mixed(own, sample.records)]
+    if not names:
+        return []
+    message = (
+        f"Some values of {listing(names)} are exact in one class, and censored or discrete in "
+        "another. That sets a density against a probability, so the classes depend on the units. "
+        "Give every class the same event=, upper= and censoring limits, and families of one kind."
+    )
+    return [Diagnostic("unlike_classes", message)]
+
+
+def _is_mixed(response: Response, records: Records) -> bool:
+    """Whether some row contributes a density in one class and a probability in another."""
+    if len(response.rules) == 1:
+        return False
+    densities, probabilities = np.zeros((2, records.rows), bool)
+    for rule, family in zip(response.rules, response.families, strict=True):
+        if family.name != "pointmass":
+            rows = records.observed(response.name) & ~excluded_rows(response, family, rule, records)
+            y = response.values(records.values[response.name], family)
+            exact = family.is_density(y, family_extras(rule, records))
+            densities |= rows & exact
+            probabilities |= rows & ~exact
+    return bool((densities & probabilities).any())
 
 
 def _direct_effects(spec: Spec) -> list[Diagnostic]:

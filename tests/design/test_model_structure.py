@@ -251,3 +251,25 @@ def test_a_later_statement_leaves_a_pointmass_alone():
 def test_impossible_structures_are_named(normals, formula, message):
     with pytest.raises(lc.LcapyError, match=message):
         lc.fit(formula, normals)
+
+
+@pytest.mark.filterwarnings("ignore::lcapy.LcapyWarning")
+@pytest.mark.parametrize(
+    ("first", "second", "unlike"),
+    [
+        ("weibull, event=died", "lognormal", True),
+        ("weibull, event=died", "lognormal, event=died", False),
+        ("gaussian, rcensor=9", "gaussian", True),
+        ("gaussian, rcensor=999", "gaussian", False),
+        ("gaussian, upper=later", "gaussian", True),
+        ("poisson", "gaussian", True),
+        ("poisson", "nbreg", False),
+        ("gamma", "pointmass, value=1", False),
+    ],
+)
+def test_a_density_in_one_class_and_a_probability_in_another_is_named(first, second, unlike):
+    rng = np.random.default_rng(1)
+    t = 1 + rng.poisson(rng.choice([2, 9], 300))
+    data = pd.DataFrame({"t": t, "later": t + 1, "died": rng.random(300) < 0.7})
+    fit = lc.fit(f"t ~ 1 | C(2)[1], family={first}; t ~ 1 | C[2], family={second}", data, starts=2)
+    assert ("unlike_classes" in [finding.code for finding in fit.diagnostics]) == unlike
