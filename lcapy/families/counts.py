@@ -19,6 +19,7 @@ from lcapy.families.numerics import (
     bounded_exponent,
     is_count,
     is_single,
+    log1p,
     log_complement,
     moments,
     polynomial,
@@ -169,7 +170,7 @@ class NegativeBinomial(_Count):
         residual, total, pooled = y - mu, size + y, size + mu
         relative = residual / pooled
         # log1p(relative), kept accurate as `relative` nears -1
-        log_ratio = np.log1p(np.abs(residual) / np.minimum(total, pooled))
+        log_ratio = log1p(np.abs(residual) / np.minimum(total, pooled))
         np.copysign(log_ratio, residual, out=log_ratio)
         rising = _rising(y, size, exact)
         value = total * log_ratio
@@ -203,7 +204,7 @@ class NegativeBinomial(_Count):
         squares = np.zeros(1, y.dtype)
         for step in range(1, int(y.max(initial=0))):
             rise = (y > step).astype(y.dtype) * step / size
-            value += np.log1p(rise)
+            value += log1p(rise)
             pull -= np.divide(rise, rise + 1, out=rise)
             if exact:
                 squares = squares + rise * rise
@@ -236,7 +237,7 @@ class NegativeBinomial(_Count):
         self, lower: Array | None, upper: Array | None, eta: Sequence[Array], exact: bool
     ) -> Derivatives:
         mu, size = bounded_exp(eta[0]), self._size([bounded_exponent(eta[0]), eta[1]])
-        log_zero, share = -size * np.log1p(mu / size), mu / (size + mu)
+        log_zero, share = -size * log1p(mu / size), mu / (size + mu)
         slope = -size * share
         pull = size * _log1p_excess(-share, log_zero / size)
         bend = slope * (size / (size + mu))
@@ -269,9 +270,9 @@ def _poisson(rng: np.random.Generator, mean: Array) -> Array:
     return np.asarray(rng.poisson(mean))
 
 
-def _log1p_excess(x: Array, log1p: Array) -> Array:
+def _log1p_excess(x: Array, log: Array) -> Array:
     """log1p(x) - x; in float64 it keeps its digits near zero, which is the Poisson limit."""
-    excess = log1p - x
+    excess = log - x
     if not is_single(x):
         small = np.nonzero(np.abs(x) < 1e-3)
         excess[small] = polynomial(x[small], (0, 0, -1 / 2, 1 / 3, -1 / 4, 1 / 5, -1 / 6))
@@ -292,7 +293,7 @@ def _rising(y: Array, size: Array, exact: bool) -> list[Array]:
     above, below = stirling(total, exact), stirling(size, exact)
     share, rest = size / total, y / total
     terms = [
-        above[0] - below[0] - 0.5 * np.log1p(y / size),
+        above[0] - below[0] - 0.5 * log1p(y / size),
         share * above[1] - below[1] + 0.5 * rest,
     ]
     if exact:

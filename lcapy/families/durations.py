@@ -16,7 +16,7 @@ from lcapy.families.incomplete_gamma import log_gamma_tail, log_normalizer
 from lcapy.families.limited import EXACT, FLOOR, Limited, first_failure, limit, limit_rows
 from lcapy.families.links import FAR, LINKS
 from lcapy.families.location_scale import LocationScale
-from lcapy.families.numerics import bounded_exp, bounded_exponent, moments
+from lcapy.families.numerics import bounded_exp, bounded_exponent, expm1, moments
 
 
 @dataclass(frozen=True)
@@ -210,7 +210,7 @@ class Gamma(_Duration):
     def log_density(self, prepared: Array, eta: Sequence[Array], exact: bool) -> Derivatives:
         shape, w = bounded_exp(-2 * eta[1]), prepared[0] - eta[0]
         constant, constant_slope, constant_bend = log_normalizer(shape)
-        slope = shape * np.expm1(bounded_exponent(w))
+        slope = shape * expm1(bounded_exponent(w))
         value = shape * w
         value -= slope
         pull = value + constant_slope

@@ -15,7 +15,9 @@ from lcapy.families.base import Derivatives
 from lcapy.families.numerics import (
     HALF_LOG_2PI,
     bounded_exponent,
+    expm1,
     is_single,
+    log1p,
     log_complement,
     pick,
     stirling,
@@ -126,7 +128,7 @@ def _outer_tail(w: Array, shape: Array, exact: bool) -> Derivatives:
     held = w.clip(-40, 25) if single else bounded_exponent(w)
     x = shape * np.exp(held)
     side = 2 * (w >= 0).astype(w.dtype) - 1
-    reach = _reach(x, shape, shape * np.expm1(held), side, depth=15.0 if single else 38.0)
+    reach = _reach(x, shape, shape * expm1(held), side, depth=15.0 if single else 38.0)
     # A small shape has a long left tail with all its curvature near one end.
     longest = float(np.sqrt(np.fmax.reduce(np.abs(reach), axis=None, initial=0)))
     count = min(max(10, 2.2 * longest), 32) if single else min(max(32, 6 * longest), 600)
@@ -137,7 +139,7 @@ def _outer_tail(w: Array, shape: Array, exact: bool) -> Derivatives:
     for first in range(0, len(nodes), together):
         node = nodes[first : first + together].reshape(-1, *[1] * x.ndim)
         weight = weights[first : first + together]
-        step, fall = np.expm1(reach * node), run * node
+        step, fall = expm1(reach * node), run * node
         fall -= x * step
         density = np.exp(fall)
         mass += _weighted(weight, density)
@@ -148,7 +150,7 @@ def _outer_tail(w: Array, shape: Array, exact: bool) -> Derivatives:
             square += _weighted(weight, np.multiply(fall, density, out=fall))
     mean /= mass
     constant, constant_slope, constant_bend = log_normalizer(shape)
-    deviance = shape * (np.expm1(bounded_exponent(w)) - w)
+    deviance = shape * (expm1(bounded_exponent(w)) - w)
     slope = -1 / (mass * reach)
     pull = constant_slope - deviance + mean
     second = {(0, 0): slope * (x * growth / mass)}
@@ -162,9 +164,9 @@ def _reach(x: Array, shape: Array, rate: Array, side: Array, depth: float) -> Ar
     """A step d, a little past the one at which x expm1(d) - shape d reaches `depth`."""
     rate = np.abs(rate)
     step = 2 * depth / (rate + np.sqrt(rate * rate + 2 * depth * x))
-    step = np.minimum(side * step, np.log1p((depth + shape * step) / x))
+    step = np.minimum(side * step, log1p((depth + shape * step) / x))
     for _ in range(1 if is_single(x) else 3):
-        rise = x * np.expm1(step)
+        rise = x * expm1(step)
         step -= (rise - shape * step - depth) / (rise + x - shape)
     return step
 

@@ -18,6 +18,7 @@ from lcapy.families.numerics import (
     HALF_LOG_2PI,
     bounded_exp,
     is_single,
+    log1p,
     odds_of,
     polynomial,
 )
@@ -93,7 +94,7 @@ class Logistic(Link):
 
     def log_cdf(self, x: Array) -> Curve:
         odds = bounded_exp(-x)
-        value = np.log1p(odds)
+        value = log1p(odds)
         np.negative(value, out=value)
         np.minimum(value, x, out=value)  # right even where the odds were capped
         second = -1 - odds
@@ -205,7 +206,7 @@ class ExtremeValue(Link):
         second = 1 - hazard
         second -= first
         second *= first
-        value = np.log1p(odds, out=odds)
+        value = log1p(odds)
         np.negative(value, out=value)
         return np.minimum(value, x, out=value), first, second.clip(-np.inf, 0, out=second)
 
@@ -232,7 +233,7 @@ class ExtremeValue(Link):
 def _log_gap(lower: Array, upper: Array) -> Curve:
     """log(1 - exp(lower - upper)), its derivative in `upper`, and minus the second."""
     odds = odds_of(upper - lower)
-    value = np.log1p(odds)
+    value = log1p(odds)
     return np.negative(value, out=value), odds, odds * (1 + odds)
 
 

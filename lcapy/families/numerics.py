@@ -47,11 +47,30 @@ def bounded_exp(x: Array) -> Array:
     return np.exp(exponent, out=exponent)
 
 
+def log1p(x: Array) -> Array:
+    """NumPy's is vectorised only with AVX-512, and elsewhere takes four times as long as this."""
+    if not is_single(x):
+        return np.log1p(x)
+    total = x + 1
+    lost = x - (total - 1)  # to rounding in the sum
+    lost /= total
+    np.log(total, out=total)
+    return np.add(total, np.fmin(lost, 1, out=lost), out=total)  # NaN where the log is infinite
+
+
+def expm1(x: Array) -> Array:
+    """In place of NumPy's, for the same reason."""
+    if not is_single(x):
+        return np.expm1(x)
+    half, total = x * 0.5, np.exp(x)
+    total += 1
+    return np.multiply(total, np.tanh(half, out=half), out=total)
+
+
 def odds_of(minus_log: Array) -> Array:
     """p / (1 - p) for p = exp(-minus_log). It avoids overflow, on which `expm1` is very slow."""
     cap = 40.0 if is_single(minus_log) else 700.0
-    odds = minus_log.clip(-np.inf, cap)
-    np.expm1(odds, out=odds)
+    odds = expm1(minus_log.clip(-np.inf, cap))
     return np.divide(minus_log < cap, odds, out=odds)
 
 
@@ -138,7 +157,7 @@ def _shifted_series(x: Array, steps: int, terms: int, exact: bool) -> tuple[Arra
     """The series at x + steps, brought back by Γ(x + 1) = x Γ(x)."""
     shifted = x + steps
     value, first, second = _series(shifted, terms, exact)
-    log_ratio = np.log1p(steps / x)
+    log_ratio = log1p(steps / x)
     ratio = x / shifted
     first -= 0.5
     first *= ratio
@@ -170,7 +189,7 @@ def log_difference(larger: Derivatives, smaller: Derivatives) -> Derivatives:
         for (i, j), h in larger.second.items()
     }
     first = [g + pull for g, pull in zip(larger.first, pulls, strict=True)]
-    return Derivatives(larger.value - np.log1p(odds), first, second)
+    return Derivatives(larger.value - log1p(odds), first, second)
 
 
 def log_complement(part: Derivatives) -> Derivatives:
