@@ -44,8 +44,8 @@ class RestrictedSimplex:
         _left, singular, right = np.linalg.svd(solved.rows[:, self.free], full_matrices=False)
         self.matrix = right[singular > 1e-9]
         self.values = self.matrix @ solved.origin[self.free]
-        sharing = (matrix[: len(sets)] > 0).astype(float)
-        self.sharing = (sharing.T @ sharing)[:, self.free]
+        sums = matrix[: len(sets)] / values[: len(sets), None]
+        self.sharing = ((sums > 0).T @ sums)[:, self.free]
 
     def fit(self, counts: Array, floor: float) -> Array:
         """Primal-dual Newton steps on p * z = count, where z is the equations' multiplier."""
@@ -55,25 +55,30 @@ class RestrictedSimplex:
         dual = counts @ self.sharing
         counts = np.maximum(counts[:, self.free], floor * dual)
         point = counts / dual + 0.01 * self.inner
-        for _ in range(60):
-            scale = point / dual
-            target = point + counts / dual
-            new_dual = self._multipliers(scale, target @ self.matrix.T - self.values)
-            change = target - scale * new_dual - point
-            shrink = np.minimum(change / point, new_dual / dual - 1).min(axis=1, keepdims=True)
+        for _ in range(100):
+            # Solving for the multiplier's change keeps the ridge from biasing where it settles.
+            scale, target = point / dual, counts / dual
+            rise = self._multipliers(scale, target @ self.matrix.T - self.values)
+            change = target - scale * rise - point
+            shrink = np.minimum(change / point, rise / dual).min(axis=1, keepdims=True)
             length = np.minimum(1, 0.995 / np.maximum(-shrink, 1e-12))
             point += length * change
-            dual += length * (new_dual - dual)
+            dual += length * rise
             if not (np.abs(change) > 1e-7 * point + 1e-15).any():
                 break
+        # A point that breaks the equations can be likelier than any that keeps them.
+        point[(np.abs(point @ self.matrix.T - self.values) > 1e-9).any(axis=1)] = np.nan
         # The equations hold to rounding only, which would swamp a probability near zero.
         result[:, self.free] = np.where(point < 1e-10, np.minimum(point, counts / dual), point)
         return result
 
     def _multipliers(self, scale: Array, excess: Array) -> Array:
-        normal = (self.matrix * scale[..., None, :]) @ self.matrix.T
-        normal += 1e-15 * scale.max(axis=-1)[..., None, None] * np.eye(len(self.matrix))
-        multipliers: Array = batched.solve(normal, excess[..., None])[..., 0] @ self.matrix
+        """By QR, since the scale is huge where an equation holds up a probability with no count."""
+        root = np.sqrt(scale)[..., None]
+        ridge = 1e-13 * root.max(axis=-2, keepdims=True) * np.eye(len(self.matrix))
+        upper = np.linalg.qr(np.concatenate([root * self.matrix.T, ridge], axis=-2), mode="r")
+        half = batched.solve(upper.swapaxes(-1, -2), excess[..., None])
+        multipliers: Array = batched.solve(upper, half)[..., 0] @ self.matrix
         return multipliers
 
     def excess(self, values: Array, gradient: Array) -> Array:
