@@ -116,10 +116,13 @@ class _Assembly:
         owner = rows if self.owner is None else self.owner[rows]
         return self.records.take(rows), self.row_weights[rows], owner
 
-    def add(self, block: Block, own: Component, positions: Array, owner: Array | None) -> None:
+    def add(self, block: Block, own: Measurement, positions: Array, owner: Array | None) -> None:
         order = np.argsort(own.classes)
         states = np.array(own.classes)[order]
-        self.terms.append(Term(block, positions[order], (self.axis[own.latent],), states, owner))
+        scale = (own.family.name, own.family.link) if isinstance(own, Regressed) else None
+        subject = (*(response.name for response in own.responses), scale, own.group)
+        scope = (self.axis[own.latent],)
+        self.terms.append(Term(block, positions[order], scope, states, owner, subject))
 
     def add_stacked(self, block: Block, alike: Sequence[Component]) -> Array:
         orders = {classes: np.argsort(classes) for classes in {own.classes for own in alike}}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from lcapy.arrays import Array
-from lcapy.engine.blocks.base import Sums
+from lcapy.engine.blocks.base import Spread, Sums
 from lcapy.engine.model import Model
 
 # A class of a handful of rows this much tighter than the others is fitting a coincidence.
@@ -21,15 +21,18 @@ def collapsed(model: Model, theta: Array, sums: Sequence[Sums]) -> tuple[Array, 
     tighter than the rest while holding few more rows than its mean has parameters.
     """
     found, smallest = np.zeros(len(theta), bool), np.full(len(theta), np.inf)
-    for term, own in zip(model.terms, sums, strict=True):
-        spread = term.block.spread(term.parameters(theta))
-        if spread is None:
-            continue
-        count = np.abs(own["count"])[..., None]
-        values = np.fmax(spread.values, 0)  # NaN where a covariance matrix is no longer definite
-        usual = (values * count).sum(axis=0) / count.sum(axis=0)
-        few = count < 5 + 3 * spread.location_parameters
-        bad = (spread.values < spread.floors) | (few & (values <= _TIGHT * usual))
-        found |= bad.any(axis=(0, 2))
-        smallest = np.fmin(smallest, spread.values.min(axis=(0, 2)))
+    subjects: dict[Hashable, list[tuple[Spread, Array, Array]]] = {}
+    for at, (term, own) in enumerate(zip(model.terms, sums, strict=True)):
+        if (spread := term.block.spread(term.parameters(theta))) is not None:
+            values = np.fmax(spread.values, 0)  # NaN where a covariance is no longer definite
+            count = np.abs(own["count"])[..., None]
+            subjects.setdefault(term.subject or at, []).append((spread, values, count))
+    for alike in subjects.values():
+        usual = sum((values * count).sum(axis=0) for _, values, count in alike)
+        usual /= sum(count.sum(axis=0) for *_, count in alike)
+        for spread, values, count in alike:
+            few = count < 5 + 3 * spread.location_parameters
+            bad = (spread.values < spread.floors) | (few & (values <= _TIGHT * usual))
+            found |= bad.any(axis=(0, 2))
+            smallest = np.fmin(smallest, spread.values.min(axis=(0, 2)))
     return found, smallest

@@ -6,6 +6,7 @@ A unit has one class. It is a row, a pattern of identical rows, or a person with
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -30,6 +31,8 @@ class Term:
         For each of the block's states, its index among the joint classes of `scope`.
     owner
         The unit of each of the block's rows, ascending; None if rows and units are the same.
+    subject
+        Equal for terms that describe the same responses on one scale, each in its own classes.
     """
 
     block: Block
@@ -37,6 +40,7 @@ class Term:
     scope: tuple[int, ...]
     states: Array
     owner: Array | None = None
+    subject: Hashable = None
 
     def take(self, units: Rows) -> Term:
         if self.owner is None:

@@ -79,3 +79,13 @@ def test_a_class_too_small_for_a_definite_covariance_matrix_has_collapsed():
         assert not collapsed(own.model, theta, sums)[0][0]  # a long step, which will be halved
         sums[at]["count"][0] = 2
         assert collapsed(own.model, theta, sums)[0][0]
+
+
+@pytest.mark.filterwarnings("ignore::lcapy.LcapyWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tight_handful_has_collapsed_though_classes_have_their_own_equations(seed):
+    data = pd.DataFrame(np.random.default_rng(seed).normal(size=(300, 2)), columns=["y", "x"])
+    fit = lc.fit("y ~ x | C(2)[1], equal=none; y ~ 1 | C[2]", data, progress=False)
+    variances, shares = fit.params.filter(like="var"), fit.lcprob().frame["estimate"].to_numpy()
+    tight = variances.to_numpy() < 0.01 * (variances @ shares)
+    assert not (tight & (300 * shares < [11, 8])).any()

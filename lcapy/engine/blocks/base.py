@@ -37,6 +37,7 @@ class Block(ABC):
     width: int = 1
     load: int = 1  # array elements for each state, start and row, which sets the size of chunks
     pieces: int = 1  # how many smaller arrays it cuts a chunk into
+    damping: float = 1e-6  # of an M-step's curvature, against rounding in single-precision sums
 
     @abstractmethod
     def take(self, rows: Rows) -> Self:

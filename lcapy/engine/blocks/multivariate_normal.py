@@ -54,6 +54,10 @@ class NormalEquations(Block):
         Whether a response is among the predictors.
     """
 
+    # Responses that correlate highly give an exact curvature a tiny eigenvalue, which more damping
+    # would swamp. So `ascent` damps the sums of products alone.
+    damping = 1e-15
+
     def __init__(
         self,
         values: Array,
@@ -102,9 +106,10 @@ class NormalEquations(Block):
         spread = (sums["squares"] - count * precision)[..., self.left, self.right] * self.half
         gradient = np.concatenate([sums["slopes"][..., self.response, self.column], spread], -1)
         curvature = np.zeros((*theta.shape, self.size))
+        products = sums["products"] * (1 + Block.damping * np.eye(len(self.design)))
         curvature[..., :split, :split] = (
             precision[..., self.response[:, None], self.response]
-            * sums["products"][..., self.column[:, None], self.column]
+            * products[..., self.column[:, None], self.column]
         )
         curvature[..., split:, split:] = count * self._paired(precision, precision)
         if not self.simultaneous:

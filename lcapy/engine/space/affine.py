@@ -29,6 +29,7 @@ class AffinePart(Part):
         self.positive = np.concatenate(
             [np.tile(term.block.positive(), len(term.positions)) for term in terms.values()]
         )
+        self.damping = min(term.block.damping for term in terms.values())
         self.basis: Array | None = None
         if restrictions:
             column_of = np.zeros(size, int)
@@ -54,7 +55,7 @@ class AffinePart(Part):
             ((gradient, curvature),) = pieces
             rows = self.gaps[: len(self.gaps) // len(gradient), : gradient.shape[-1]]
             widths = values.reshape(len(values), len(gradient), -1).swapaxes(0, 1) @ rows.T
-            change = _newton(gradient, curvature, ridge, rows, widths).swapaxes(0, 1)
+            change = self._newton(gradient, curvature, ridge, rows, widths).swapaxes(0, 1)
             shape = change.shape
             change = _shorten(change, values.reshape(shape), self.positive[: shape[-1]])
             return values + change.reshape(values.shape)
@@ -67,8 +68,25 @@ class AffinePart(Part):
             half = curvature.swapaxes(0, 1) @ basis.reshape(sets, size, basis.shape[1])
             bend += basis.T @ half.reshape(starts, sets * size, basis.shape[1])
         widths = values @ self.gaps.T
-        change = _newton(np.asarray(slope), np.asarray(bend), ridge, self.free_gaps, widths)
+        change = self._newton(np.asarray(slope), np.asarray(bend), ridge, self.free_gaps, widths)
         return values + _shorten(change @ self.basis.T, values, self.positive)
+
+    def _newton(
+        self, gradient: Array, curvature: Array, ridge: Array, rows: Array, widths: Array
+    ) -> Array:
+        """Newton's step, kept from shutting the gaps `rows`, which are now `widths` wide."""
+        each = np.arange(gradient.shape[-1])
+        curvature[..., each, each] += (
+            self.damping * np.abs(curvature[..., each, each]) + ridge[:, None]
+        )
+        change = batched.solve(curvature, gradient[..., None])[..., 0]
+        if not len(rows):
+            return change
+        least = np.maximum(0.1 * widths, gaps.NARROW) - widths
+        if not (change @ rows.T < least).any():
+            return change
+        yielding = batched.solve(curvature, np.broadcast_to(rows.T, (*gradient.shape, len(rows))))
+        return gaps.widened(change, rows, least, yielding)
 
     def ordered(self, values: Array, least: float) -> Array:
         """The nearest values (S, positions) whose cutpoints are `least` apart."""
@@ -109,20 +127,6 @@ class AffinePart(Part):
 
 def _differences(term: Term) -> Array:
     return np.diff(np.eye(term.positions.shape[1])[term.block.rising()], axis=0)
-
-
-def _newton(gradient: Array, curvature: Array, ridge: Array, rows: Array, widths: Array) -> Array:
-    """Newton's step, kept from shutting the gaps `rows`, which are now `widths` wide."""
-    each = np.arange(gradient.shape[-1])
-    curvature[..., each, each] += 1e-6 * np.abs(curvature[..., each, each]) + ridge[:, None]
-    change = batched.solve(curvature, gradient[..., None])[..., 0]
-    if not len(rows):
-        return change
-    least = np.maximum(0.1 * widths, gaps.NARROW) - widths
-    if not (change @ rows.T < least).any():
-        return change
-    yielding = batched.solve(curvature, np.broadcast_to(rows.T, (*gradient.shape, len(rows))))
-    return gaps.widened(change, rows, least, yielding)
 
 
 def _shorten(change: Array, values: Array, positive: Array) -> Array:
