@@ -50,6 +50,7 @@ class Scored:
         self.reader, self.strict = Reader(frame, spec.schema.settings.na_values), strict
         self.texts: list[str] | None = None
         self.responses: list[str] | None = None if responses else []
+        self.fitted: Array | None = None  # rows that alone decide their person's class
 
     @cached_property
     def records(self) -> Records:
@@ -72,9 +73,11 @@ class Scored:
         alone = np.flatnonzero(person < 0)  # a row without an id is a person of its own
         person[alone] = len(ids) + np.arange(len(alone))
         ids = pd.Index([*ids, *alone], dtype=object)
-        ordered, owner, order = by_persons(self.spec.plan, records, person, ids, settings)
-        unit = np.empty(len(order), int)
-        unit[order] = owner
+        unit = np.unique(person, return_inverse=True)[1]
+        if self.fitted is not None:
+            rows = np.union1d(self.fitted, np.flatnonzero(~np.isin(person, person[self.fitted])))
+            records, person = records.take(rows), person[rows]
+        ordered, owner, _ = by_persons(self.spec.plan, records, person, ids, settings)
         return assemble.Units(ordered, np.ones(owner[-1] + 1), owner), unit
 
     def probabilities(self, posterior: bool) -> Array:
@@ -84,12 +87,13 @@ class Scored:
         if not model.terms:  # no row has its membership predictors
             return np.full((*spec.shape, self.records.rows), np.nan)
         llf, cells = normalize(log_joint(model, self.theta))
-        cells = np.where(llf < LOG_ZERO / 2, np.nan, cells)[:, unit]
-        for own in spec.memberships:
-            cells[:, np.isnan(self.records.design(own.terms.text)[0])] = np.nan
-        if self.records.group is not None:
-            cells[:, self.records.group < 0] = np.nan
-        return cells.reshape(*spec.shape, -1)
+        cells = np.where(llf < LOG_ZERO / 2, np.nan, cells)
+        lacking = [np.isnan(units.records.design(own.terms.text)[0]) for own in spec.memberships]
+        if units.records.group is not None:
+            lacking.append(units.records.group < 0)
+        for rows in lacking:
+            cells[:, rows if units.owner is None else units.owner[rows]] = np.nan
+        return cells[:, unit].reshape(*spec.shape, -1)
 
 
 def _without_impossible(spec: Spec, records: Records) -> Records:
@@ -174,6 +178,8 @@ def predict(
         follow_up = spec.option_columns(("event", "entry"))
         rows = rows.assign(**{name: 0.0 for name in follow_up if name not in rows})
     scored = Scored(spec, fit.theta, rows, data is not None, observed)
+    if data is None:
+        scored.fitted = fit.design.sample.rows
     with np.errstate(all="ignore"):
         if kind in _OF_CLASSES:
             found = _classes(fit, scored, kind, latent)

@@ -125,3 +125,20 @@ def test_what_belongs_to_a_person_may_not_vary(option):
 def test_a_membership_predictor_may_not_vary():
     with pytest.raises(lc.DataError, match=r"predictor of C \(time\)"):
         lc.fit("score ~ 1 | C(2); C ~ time", lc.datasets.load("growth"), id="person")
+
+
+@pytest.mark.parametrize("option", [{"subpop": "kept"}, {"freq": "kept"}, {"missing": "listwise"}])
+def test_rows_left_out_do_not_move_a_fitted_persons_class(option):
+    data = lc.datasets.load("growth").dropna()
+    kept = (data["time"] < 2) & (data["person"] != data["person"].iloc[0])
+    other = np.random.default_rng(0).normal(size=len(data))
+    data = data.assign(kept=kept.astype(int), other=np.where(kept, other, np.nan))
+    fit = lc.fit(f"{MODEL}; other ~ 1", data, id="person", **option)
+    alone = lc.fit(f"{MODEL}; other ~ 1", data[kept], id="person")
+    expected = alone.predict().groupby(data["person"]).first()
+    known = data["person"].isin(expected.index)
+    found = fit.predict()
+    np.testing.assert_allclose(found[known], expected.loc[data["person"][known]], atol=1e-5)
+    np.testing.assert_allclose(found[~known], fit.predict(data[~known]))
+    modal = fit.predict(kind="class")[known].groupby(data["person"]).first().value_counts()
+    assert modal.sort_index().tolist() == fit.classification().frame["modal_count"].tolist()
