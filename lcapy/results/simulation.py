@@ -213,7 +213,7 @@ class _Drawing:
                 f"follow-up. Give each row that time as {name!r}, with an event of 0."
             )
         wanted = records.observed(name) if self.keep_missing else np.ones(records.rows, bool)
-        found, everyone = {name: np.full(records.rows, np.nan)}, wanted.all()
+        found, everyone = {name: self._undrawn(response, wanted)}, wanted.all()
         for own in self.owners[name]:
             possible = self._possible(own)
             for number, values in zip(own.classes, self.scored.theta[own.positions], strict=True):
@@ -225,6 +225,15 @@ class _Drawing:
                     found[column][rows[kept]] = drawn[kept]
         self.columns |= {**found, name: _decoded(response, found[name])}
         self._update_designs(name)
+
+    def _undrawn(self, response: Response, wanted: Array) -> Array:
+        """NaN, but for a mediator that lacks its own predictors, which the fit takes as given."""
+        name, terms = response.name, self.scored.spec.schema.terms.values()
+        if wanted.all() or not any(name in own.variables for own in terms):
+            return np.full(len(wanted), np.nan)
+        coded = response.levels is not None
+        given = response.encode(self.scored.reader(name, "a response", labels=coded), False)
+        return np.where(wanted | (coded & (given < 0)), np.nan, given)
 
     def _possible(self, own: Measurement) -> Array:
         """The rows that have the predictors of a component's draw."""

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import lcapy as lc
+from lcapy.results import replicates
 
 
 @pytest.fixture(scope="module")
@@ -148,3 +149,17 @@ def test_classes_with_fewer_rows_for_each_person_leave_no_residual(extra):
     means = fit.lcmean().frame["estimate"].unstack("class")
     both = fit.predict() @ (means.loc["a", 1] * means.loc["c", 1])
     assert found.cells["expected"]["a", "c", "1", "1"] == pytest.approx(both.sum())
+
+
+@pytest.mark.parametrize("mediator", ["u", "a"])
+def test_null_samples_keep_the_rows_whose_mediator_lacks_its_own_predictor(data, mediator):
+    gaps = data.assign(x=data["x"].mask(data["n"] == 1), z=data["z"].mask(data.index % 7 == 0))
+    gaps[mediator] = gaps[mediator].mask(gaps.index % 5 == 0)
+    fit = lc.fit(f"c + d + e ~ 1 | C(2); {mediator} ~ x; z ~ {mediator}", gaps)
+    drawn, given = fit.simulate(), gaps["x"].isna()
+    assert drawn[mediator][given].equals(gaps[mediator][given])
+    assert not drawn[mediator][~given].equals(gaps[mediator][~given])
+    (pool, *_) = replicates.source(fit).pools(1, np.random.default_rng(0))
+    sample = pool.sample(0)
+    for name, needs in ((mediator, "x"), ("z", mediator)):
+        assert sample.weights @ sample.records.observed(name) == len(gaps[[name, needs]].dropna())
