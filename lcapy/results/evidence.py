@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,11 +15,13 @@ from lcapy.design.components.regressed import family_extras
 from lcapy.design.records import Records
 from lcapy.design.responses import Response
 from lcapy.errors import listing
+from lcapy.families.pointmass import PointMass
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
 
 _SAME_ROWS = "Drop the rows that either model leaves out, then fit both again."
+_CENSORING = ("lcensor", "rcensor", "upper")
 
 
 def difference(a: Fit, b: Fit) -> str:
@@ -37,9 +40,28 @@ def difference(a: Fit, b: Fit) -> str:
     for mine, theirs, cause in zip(one, other, causes, strict=True):
         if not np.allclose(mine, theirs, rtol=1e-11, atol=0):
             return cause
+    if odd := {name for name, _ in _atoms(a) ^ _atoms(b)}:
+        return (
+            f"one gives a density where the other gives a probability, at the pointmass of "
+            f"{listing(sorted(odd))}. Give both the same pointmass."
+        )
     if a.bound is not None and b.bound is not None and _other_rows(a, b):
         return f"they use as many rows, but not the same ones. {_SAME_ROWS}"
     return ""
+
+
+def _atoms(fit: Fit) -> set[tuple[str, float]]:
+    """The values to which a pointmass gives a probability, where `fingerprint` sees a density."""
+    found = set()
+    for name, own in fit.spec.schema.responses.items():
+        masses = [f.value for f in own.families if isinstance(f, PointMass) and not f.is_cure]
+        for value, (rule, family) in product(masses, zip(own.rules, own.families, strict=True)):
+            # Limits that differ by row may censor there, which gives a probability anyway.
+            by_row = any(isinstance(rule.columns.get(key), str) for key in _CENSORING)
+            extras = family_extras(rule, Records(1))
+            if not by_row and family.is_density(np.array([value]), extras)[0]:
+                found.add((name, value))
+    return found
 
 
 def fingerprint(fit: Fit) -> Array:

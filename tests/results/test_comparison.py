@@ -104,3 +104,19 @@ def test_loaded_fits_are_compared_and_tested_like_the_originals(tmp_path):
     assert_allclose(loaded.margins({"x": [0, 1]}).frame, large.margins({"x": [0, 1]}).frame)
     with pytest.raises(lc.LcapyError, match="differ in value"):
         lc.lrtest(lc.fit("y1..y5 ~ 1 | C(2)", survey(seed=1)), loaded)
+
+
+def test_a_pointmass_is_not_compared_with_a_density_at_its_value(tmp_path):
+    data = survey()
+    data = data.assign(y=(data.score - data.score.median()).clip(0), floor=0.0)
+    model = "y ~ 0 | C(2)[1], family=pointmass; y ~ {} | C[2]"
+    two_part = lc.fit(model.format("1"), data)
+    two_part.save(tmp_path / "fit.json")
+    for own in (two_part, lc.load(tmp_path / "fit.json")):
+        with pytest.raises(lc.ModelError, match="at the pointmass of y"):
+            lc.compare([own, lc.fit("y ~ x", data)])
+        assert lc.lrtest(own, lc.fit(model.format("x"), data)).df == 1
+    for limit in ("0", "floor"):  # both give the zeros a probability
+        tobit = f", lcensor={limit}"
+        fits = [lc.fit(text + tobit, data) for text in ("y ~ x", model.format("x"))]
+        assert len(lc.compare(fits).frame) == 2
