@@ -49,7 +49,7 @@ def answers(fit: Fit, rows: pd.DataFrame) -> pd.DataFrame:
             mirrored = {"estimate": "estimate", "ci_low": "ci_high", "ci_high": "ci_low"}
             flipped = {to: 1 - own[source] for to, source in mirrored.items()}
             parts.append(own.assign(level=levels[0], **flipped))
-        parts.append(own.assign(level=[label(level) for level in own["level"]]))
+        parts.append(own)
     if not parts:
         raise ModelError("No response has categories. Draw their means with fit.plot().")
     return pd.concat(parts)
@@ -126,7 +126,7 @@ def _panels(
 
 def _panel(rows: pd.DataFrame, names: Mapping[str, str], y_label: str) -> _Panel:
     first = rows[rows["class"] == rows["class"].iloc[0]]
-    items, levels = list(first["response"]), [label(level) for level in first["level"]]
+    items, levels = list(first["response"]), list(first["level"])
     places = np.arange(len(items), dtype=float)
     if len(set(items)) < len(items):
         return _Panel(

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from lcapy.design.columns import label
+from lcapy.design.columns import Level, label
 from lcapy.design.components.base import Output
 from lcapy.design.responses import Response
 from lcapy.errors import ModelError, listing, suggest
@@ -123,6 +124,7 @@ def sections(
     is_probability = {name: _output(fit, name).is_probability for name in names}
     rows = rows[rows["response"].isin(list(names))]
     rows = rows.assign(is_probability=rows["response"].map(is_probability).astype(bool))
+    rows["level"] = [*map(partial(_level_label, fit), rows["response"], rows["level"])]
     order = {name: at for at, name in enumerate(names)}
     rows = rows.iloc[np.argsort([order[name] for name in rows["response"]], kind="stable")]
     shares, found = fit.lcprob().frame.reset_index(), []
@@ -138,6 +140,12 @@ def sections(
     if not found:
         raise ModelError("There is no response to draw. Check responses= and latent=.")
     return [replace(own, title=_title(fit, own)) for own in _merged(fit, found)]
+
+
+def _level_label(fit: Fit, name: str, level: Level) -> str:
+    """The response's own name for a level, since an index cannot tell True from 1."""
+    response = fit.spec.schema.responses[name]
+    return dict(zip(response.levels or (), response.labels, strict=True)).get(level, "")
 
 
 def percent(share: float) -> str:

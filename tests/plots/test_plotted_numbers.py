@@ -236,3 +236,14 @@ def test_an_outcomes_levels_share_a_scale_and_other_outcomes_do_not():
     assert common.get_ylim() == (low, high) and low < 0.04 and 0.96 < high < 1.1
     assert (pay.get_ylabel(), common.get_ylabel()) == ("", "Probability")
     assert pay.get_ylim()[0] > 400
+
+
+@pytest.mark.parametrize("items", ["A + B + C + D", "B + A + C + D"])
+def test_boolean_and_numbered_items_keep_their_own_levels(items):
+    data = lc.datasets.load("values") - 1
+    fit = quiet_fit(f"{items} ~ 1 | C(2)", data.assign(A=data["A"] == 1))
+    means = fit.lcmean().frame.loc[1, "estimate"].droplevel("level")
+    for name, category in (("A", True), ("B", 1)):
+        assert_allclose(heights(fit.plot(responses=name, category=category).lines[0]), means[name])
+    widths = [bar.get_width() for bar in fit.plot("stacked", responses=["B", "A"]).patches]
+    assert_allclose(widths, [1 - means["B"], means["B"]])
