@@ -32,7 +32,7 @@ def plot_membership(
     at: Mapping[str, Any] | None = None,
     group: object = None,
     latent: str | None = None,
-    level: float | None = 0.95,
+    level: float | None = None,
 ) -> Axes:
     spec = fit.spec
     latents = list(spec.latents) if latent is None else [labels.one_latent(spec, latent)]
@@ -61,7 +61,7 @@ def plot_curves(
     values: Iterable[Any] | None = None,
     at: Mapping[str, Any] | None = None,
     group: object = None,
-    level: float | None = 0.95,
+    level: float | None = None,
 ) -> Axes:
     subject, output = sections.predicted_response(fit, response)
     terms = fit.spec.schema.terms

@@ -78,4 +78,6 @@ def plot(fit: Fit, kind: str = "profile", ax: Axes | None = None, **options: Any
     for name in options:
         if name not in known:
             raise ModelError(f'{name}= does not apply to kind="{kind}".{suggest(name, known)}')
+    if "level" in known:
+        options.setdefault("level", fit.level)
     return draw(fit, ax, **options)

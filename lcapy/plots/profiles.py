@@ -63,7 +63,7 @@ def _plot(
     category: object = None,
     group: object = None,
     latent: str | None = None,
-    level: float | None = 0.95,
+    level: float | None = None,
 ) -> Axes:
     names = response_names(fit, responses)
     found = sections(fit, names, group, latent, level)

@@ -247,3 +247,14 @@ def test_boolean_and_numbered_items_keep_their_own_levels(items):
         assert_allclose(heights(fit.plot(responses=name, category=category).lines[0]), means[name])
     widths = [bar.get_width() for bar in fit.plot("stacked", responses=["B", "A"]).patches]
     assert_allclose(widths, [1 - means["B"], means["B"]])
+
+
+def test_intervals_have_the_level_of_a_pasted_command():
+    command = "gsem (LIEEXAM LIEPAPER FRAUD COPYEXAM <- ) (C <- GPA), logit lclass(C 2) level(80)"
+    data = lc.datasets.load("cheating").dropna()
+    fit = lc.stata(command, data - 1)
+    limits = fit.lcmean(0.8).frame.loc[1, ["ci_low", "ci_high"]].dropna()
+    assert_allclose(intervals(fit.plot().collections[0]), limits)
+    limits = fit.margins({"GPA": [0, 1]}, level=0.8).frame.xs(1, level="class")
+    drawn = fit.plot("membership", values=[0, 1]).collections[0]
+    assert_allclose(intervals(drawn), limits[["ci_low", "ci_high"]])
