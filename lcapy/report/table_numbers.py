@@ -38,10 +38,12 @@ def number_text(value: float, spec: str | None, digits: int | None) -> str:
         return str(value)
     if spec is not None and spec.endswith("d"):  # counts from fractional weights are not whole
         return format(int(value), spec) if value == int(value) else stata_number(value)
-    if (
-        digits is not None
-        and not isinstance(value, int)
-        and not (spec or "").endswith((".0f", "%"))
-    ):
+    if digits is not None and not _keeps_its_format(value, spec or ""):
         return f"{value:z.{digits}f}"
     return stata_number(value) if spec is None else format(value, spec)
+
+
+def _keeps_its_format(value: float, spec: str) -> bool:
+    # Counts are floats where they may be missing or fractional, and then have a bare "g" format.
+    is_count = spec.endswith("g") and "#" not in spec and value % 1 == 0
+    return isinstance(value, int) or is_count or spec.endswith((".0f", "%"))

@@ -10,6 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+import lcapy as lc
 from lcapy.errors import LcapyError
 from lcapy.report.table import Table
 from lcapy.report.table_numbers import stata_number
@@ -247,3 +248,10 @@ def test_bad_requests_name_their_cause(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(LcapyError, match="pip install openpyxl"):
         means().to_excel(tmp_path / "table.xlsx")
+
+
+def test_digits_leave_counts_whole():
+    table = lc.select("A + B + C + D ~ 1", lc.datasets.load("values"), classes=2)
+    assert "| 2 | -504.47 | 9 | 6 | 2.72 |" in table.to_markdown(digits=2)
+    assert "| df | 6 |" in table[2].lcgof().to_markdown(digits=2)
+    assert "| 1 | 216 | -504.47 |" in lc.compare([table[2]]).to_markdown(digits=2)
