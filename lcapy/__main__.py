@@ -30,8 +30,8 @@ def _parser() -> argparse.ArgumentParser:
         parser.add_argument(f"--{name}")
     for name in ("classes", "starts", "seed"):
         parser.add_argument(f"--{name}", type=int)
-    parser.add_argument("--constraints", nargs="+", metavar="EQUATION")
-    parser.add_argument("--na-values", nargs="+", metavar="CODE")
+    for name, each in (("constraints", "EQUATION"), ("na-values", "CODE")):
+        parser.add_argument(f"--{name}", nargs="+", action="extend", metavar=each)
     reading = parser.add_argument_group("reading a file")
     for name in _READ_OPTIONS:
         reading.add_argument(f"--{name.replace('_', '-')}", type=int if name == "skiprows" else str)

@@ -58,3 +58,12 @@ def test_ctrl_c_leaves_no_traceback(monkeypatch):
 
     monkeypatch.setattr(lc, "fit", interrupted)
     assert main([GOODMAN, "values"]) == 130
+
+
+def test_repeated_list_options_add_up(capsys):
+    constraints = ["A[1] = B[1]", "C[2] = D[2]"]
+    main([GOODMAN, "values", "--constraints", constraints[0], "--constraints", constraints[1]])
+    fit = lc.fit(GOODMAN, lc.datasets.load("values"), constraints=constraints)
+    assert str(fit.summary()) in capsys.readouterr().out
+    main([MODEL, str(FILES / "m99.csv"), "--na-values", "-99", "--na-values", "-98"])
+    assert "-1617.5866" in capsys.readouterr().out
