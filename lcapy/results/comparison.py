@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from lcapy.design.components.regressed import Regressed
 from lcapy.errors import Diagnostic, ModelError, listing
 from lcapy.report.table import Table
-from lcapy.results import goodness, labels
+from lcapy.results import averages, goodness, labels
 from lcapy.results.estimation import warn
 from lcapy.results.evidence import difference
 from lcapy.results.fit import Fit
@@ -95,12 +97,7 @@ def _cautions(small: Fit, large: Fit) -> Iterator[Diagnostic]:
     if extra := _predictors(small) - _predictors(large):
         message = f"Only the smaller model uses {listing(sorted(extra))}, so it may not be nested."
         yield Diagnostic("not_nested", message)
-    dispersed = any(
-        {one.name for one in own.families} == {"poisson"}
-        and "nbinomial" in {one.name for one in large.spec.schema.responses[name].families}
-        for name, own in small.spec.schema.responses.items()
-    )
-    if dispersed or _fixed_zeros(small) > _fixed_zeros(large):
+    if _has_limiting_family(small, large) or _fixed_zeros(small) > _fixed_zeros(large):
         yield Diagnostic(
             "boundary",
             "The smaller model lies on the boundary of the larger (a probability of 0 or 1, or no "
@@ -115,6 +112,24 @@ def _predictors(fit: Fit) -> set[str]:
     schema = fit.spec.schema
     names = {name for terms in schema.terms.values() for name in terms.variables}
     return names | ({schema.settings.group} if schema.settings.group else set())
+
+
+def _has_limiting_family(small: Fit, large: Fit) -> bool:
+    """Whether a class is Poisson in place of negative binomial, or has become a pointmass."""
+    for name in small.spec.schema.responses:
+        few, many = _families(small, name), _families(large, name)
+        if (few - many)["pointmass"] or ((few - many)["poisson"] and (many - few)["nbinomial"]):
+            return True
+    return False
+
+
+def _families(fit: Fit, name: str) -> Counter[str]:
+    """How many of a response's classes have each family."""
+    found = Counter[str]()
+    for own in averages.measurements(fit.spec, labels.groups(fit.spec)[0][0]):
+        if isinstance(own, Regressed) and own.responses[0].name == name:
+            found[own.family.name] += len(own.classes)
+    return found
 
 
 def _fixed_zeros(fit: Fit) -> int:

@@ -120,3 +120,14 @@ def test_a_pointmass_is_not_compared_with_a_density_at_its_value(tmp_path):
         tobit = f", lcensor={limit}"
         fits = [lc.fit(text + tobit, data) for text in ("y ~ x", model.format("x"))]
         assert len(lc.compare(fits).frame) == 2
+
+
+def test_zero_inflated_models_are_warned_of_the_boundary_too():
+    data, inflated = lc.datasets.load("risk"), "; visits ~ 0 | C[1], family=pointmass"
+    counts = "smoke + drink + steal ~ 1 | C(2); visits ~ 1, family="
+    small = lc.fit(counts + "poisson" + inflated, data)
+    for larger in (counts + "nbinomial" + inflated, counts + "poisson"):
+        with pytest.warns(lc.LcapyWarning, match="on the boundary"):
+            lc.lrtest(small, lc.fit(larger, data))
+    regular = lc.lrtest(small, lc.fit(counts + "poisson" + inflated + "; C ~ sex", data))
+    assert not any("on the boundary" in note for note in regular.notes)
