@@ -236,3 +236,25 @@ def test_an_outcomes_levels_share_a_scale_and_other_outcomes_do_not():
     assert common.get_ylim() == (low, high) and low < 0.04 and 0.96 < high < 1.1
     assert (pay.get_ylabel(), common.get_ylabel()) == ("", "Probability")
     assert pay.get_ylim()[0] > 400
+
+
+@pytest.mark.parametrize("items", ["A + B + C + D", "B + A + C + D"])
+def test_boolean_and_numbered_items_keep_their_own_levels(items):
+    data = lc.datasets.load("values") - 1
+    fit = quiet_fit(f"{items} ~ 1 | C(2)", data.assign(A=data["A"] == 1))
+    means = fit.lcmean().frame.loc[1, "estimate"].droplevel("level")
+    for name, category in (("A", True), ("B", 1)):
+        assert_allclose(heights(fit.plot(responses=name, category=category).lines[0]), means[name])
+    widths = [bar.get_width() for bar in fit.plot("stacked", responses=["B", "A"]).patches]
+    assert_allclose(widths, [1 - means["B"], means["B"]])
+
+
+def test_intervals_have_the_level_of_a_pasted_command():
+    command = "gsem (LIEEXAM LIEPAPER FRAUD COPYEXAM <- ) (C <- GPA), logit lclass(C 2) level(80)"
+    data = lc.datasets.load("cheating").dropna()
+    fit = lc.stata(command, data - 1)
+    limits = fit.lcmean(0.8).frame.loc[1, ["ci_low", "ci_high"]].dropna()
+    assert_allclose(intervals(fit.plot().collections[0]), limits)
+    limits = fit.margins({"GPA": [0, 1]}, level=0.8).frame.xs(1, level="class")
+    drawn = fit.plot("membership", values=[0, 1]).collections[0]
+    assert_allclose(intervals(drawn), limits[["ci_low", "ci_high"]])
