@@ -20,6 +20,7 @@ from lcapy.syntax.rhs import names_in
 
 NO_LATENT = Latent("", 1)
 SHIFTS = ("offset", "exposure")
+RECORDED = ("event", "upper")  # options whose columns are part of the response
 DEFAULT_EQUAL = ("variances", "covariances")
 
 
@@ -196,11 +197,11 @@ def _rules(name: str, equations: Sequence[Equation], latent: Latent) -> tuple[Ru
     for number, rule in sorted(by_class.items()):
         alike.setdefault((rule.predictors, frozenset(rule.options.items())), []).append(number)
     rules = [replace(by_class[own[0]], classes=tuple(own)) for own in alike.values()]
-    # A point mass among survival times is the cured class, and shares their follow-up.
-    event = next((rule.options["event"] for rule in rules if "event" in rule.options), None)
+    # A point mass is recorded as the other classes are. Among survival times, it is the cured.
+    shared = {k: v for rule in rules[::-1] for k, v in rule.options.items() if k in RECORDED}
     return tuple(
-        replace(rule, options={"event": event, **rule.options})
-        if event is not None and rule.options.get("family") == "pointmass"
+        replace(rule, options={**shared, **rule.options})
+        if rule.options.get("family") == "pointmass"
         else rule
         for rule in rules
     )

@@ -86,6 +86,10 @@ class Family(ABC):
     def invalid(self, y: Array, extras: Extras) -> tuple[Array, str]:
         """Which observed rows lie outside the support, and what is needed ("whole numbers")."""
 
+    def interval(self, y: Array, extras: Extras) -> tuple[Array, Array]:
+        """The ends between which each row's value is known to lie."""
+        return y, y
+
     def is_density(self, y: Array, extras: Extras) -> Array:
         """Which rows contribute a density, as opposed to a probability."""
         return np.zeros(y.shape[-1], bool)

@@ -40,6 +40,9 @@ class _Duration(Limited):
     def invalid(self, y: Array, extras: Extras) -> tuple[Array, str]:
         return first_failure(self.observed(y, extras), follow_up_checks(y, extras))
 
+    def interval(self, y: Array, extras: Extras) -> tuple[Array, Array]:
+        return y, np.where(self.is_density(y, extras), y, np.inf)
+
     def is_density(self, y: Array, extras: Extras) -> Array:
         return limit(extras, "event", 1, len(y)) == 1
 

@@ -39,8 +39,7 @@ class Gaussian(Limited):
     def units(self) -> Units:
         return Units(self.shift, 1.0 if self.link == "log" else self.scale, self.scale**2)
 
-    def _interval(self, y: Array, extras: Extras) -> tuple[Array, Array]:
-        """The ends between which each latent value lies."""
+    def interval(self, y: Array, extras: Extras) -> tuple[Array, Array]:
         if "upper" in self.columns:
             return np.where(np.isnan(y), -np.inf, y), limit(extras, "upper", np.inf, len(y))
         left, right = _limits(extras, "censor", len(y))
@@ -54,7 +53,7 @@ class Gaussian(Limited):
         """A finite value for each row: itself, its one limit, or its interval's middle."""
         if not self.columns:
             return y
-        lower, upper = self._interval(y, extras)
+        lower, upper = self.interval(y, extras)
         lower = np.where(np.isinf(lower), upper, lower)
         return np.where(np.isinf(upper), lower, (lower + upper) / 2)
 
@@ -67,13 +66,13 @@ class Gaussian(Limited):
     def observed(self, y: Array, extras: Extras) -> Array:
         if "upper" not in self.columns:
             return ~np.isnan(y)
-        lower, upper = self._interval(y, extras)
+        lower, upper = self.interval(y, extras)
         return (lower > -np.inf) | (upper < np.inf)
 
     def invalid(self, y: Array, extras: Extras) -> tuple[Array, str]:
         if not self.columns:
             return np.isinf(y), "finite numbers"
-        lower, upper = self._interval(y, extras)
+        lower, upper = self.interval(y, extras)
         left, right = _limits(extras, "censor", len(y))
         floor, ceiling = _limits(extras, "trunc", len(y))
         checks = {
@@ -85,12 +84,12 @@ class Gaussian(Limited):
         return first_failure(self.observed(y, extras), checks)
 
     def is_density(self, y: Array, extras: Extras) -> Array:
-        return np.equal(*self._interval(y, extras))
+        return np.equal(*self.interval(y, extras))
 
     def prepare(self, y: Array, extras: Extras) -> Array:
         ends = (
             self._points(y, extras),
-            *self._interval(y, extras),
+            *self.interval(y, extras),
             *_limits(extras, "trunc", len(y)),
         )
         points, *limits = (np.array(ends) - self.shift) / self.scale
@@ -174,7 +173,7 @@ class Gaussian(Limited):
         floor, ceiling = (np.array(_limits(extras, "trunc", len(y))) - mean) / deviation
         drawn = mean + deviation * _NORMAL.errors.draw(rng, floor, ceiling)
         if "upper" in self.columns:
-            return _coarsened(drawn, *self._interval(y, extras))
+            return _coarsened(drawn, *self.interval(y, extras))
         return {"y": drawn.clip(*_limits(extras, "censor", len(y)))}
 
     def spread(self, auxiliary: Sequence[Array]) -> Array:

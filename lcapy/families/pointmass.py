@@ -16,7 +16,10 @@ from lcapy.families.numerics import holds
 
 @dataclass(frozen=True)
 class PointMass(Family):
-    """All probability at `value`. With `event` it is at infinity, so that every row is censored."""
+    """All probability at `value`. With `event` it is at infinity, so that every row is censored.
+
+    Among intervals, only a row with both ends at `value` lies on it.
+    """
 
     columns: tuple[str, ...] = ()
     value: float = 0.0
@@ -36,14 +39,16 @@ class PointMass(Family):
         return "event" in self.columns
 
     def observed(self, y: Array, extras: Extras) -> Array:
-        return is_followed(y, extras)
+        return is_followed(y, extras) | np.isfinite(extras.get("upper", np.nan))
 
     def invalid(self, y: Array, extras: Extras) -> tuple[Array, str]:
-        checks = follow_up_checks(y, extras) if self.is_cure else {"finite numbers": np.isfinite(y)}
+        finite = np.isfinite(y) | ("upper" in extras)  # an interval may have an open end
+        checks = follow_up_checks(y, extras) if self.is_cure else {"finite numbers": finite}
         return first_failure(self.observed(y, extras), checks)
 
     def prepare(self, y: Array, extras: Extras) -> Array:
-        possible = extras["event"] == 0 if self.is_cure else holds(y, self.value)
+        at_value = holds(y, self.value) & holds(extras.get("upper", y), self.value)
+        possible = extras["event"] == 0 if self.is_cure else at_value
         return np.where(possible, 0.0, LOG_ZERO)[None]
 
     def initial(self, prepared: Array, weights: Array) -> Array:
@@ -63,7 +68,8 @@ class PointMass(Family):
         self, rng: np.random.Generator, eta: Sequence[Array], y: Array, extras: Extras
     ) -> dict[str, Array]:
         if not self.is_cure:
-            return {"y": np.full(len(y), self.value)}
+            ends = ("y", "upper") if "upper" in extras else ("y",)
+            return {end: np.full(len(y), self.value) for end in ends}
         # The cured are followed no longer than anyone was; with no times at all, y is missing.
         end = censoring_times(rng, y, extras)
         longest = np.fmax.reduce(y, initial=np.nan)

@@ -56,7 +56,7 @@ _ENTRIES = {
         _Entry(Weibull, ("log",), (*_DURATION, "metric")),
         _Entry(LogNormal, ("log",), _DURATION),
         _Entry(LogLogistic, ("log",), _DURATION),
-        _Entry(PointMass, ("identity",), ("value", *_DURATION)),
+        _Entry(PointMass, ("identity",), ("value", "upper", *_DURATION)),
     )
 }
 

@@ -45,9 +45,33 @@ def difference(a: Fit, b: Fit) -> str:
             f"one gives a density where the other gives a probability, at the pointmass of "
             f"{listing(sorted(odd))}. Give both the same pointmass."
         )
-    if a.bound is not None and b.bound is not None and _other_rows(a, b):
+    if a.bound is None or b.bound is None:
+        return ""
+    if _other_rows(a, b):
         return f"they use as many rows, but not the same ones. {_SAME_ROWS}"
+    for name in a.spec.schema.responses:
+        mine, theirs = _intervals(a, name), _intervals(b, name)
+        if mine.any() and theirs.any() and not np.allclose(mine, theirs, rtol=1e-11, atol=0):
+            return (
+                f"{name!r} lies in different intervals in each. Give both the same upper=, "
+                "lcensor= and rcensor=."
+            )
     return ""
+
+
+def _intervals(fit: Fit, name: str) -> Array:
+    """Sums of hashes of a response's censored and bracketed values; zeros if it has none."""
+    sample, response = fit.design.sample, fit.spec.schema.responses[name]
+    records, hashes = sample.records, np.zeros(sample.records.rows, np.uint64)
+    for rule, family in zip(response.rules, response.families, strict=True):
+        y = response.values(records.values[name], family)
+        lower, upper = family.interval(y, family_extras(rule, records))
+        wide = records.observed(name) & (lower < upper)
+        # A limit may be stated as a number in one fit, and held in a Stata float in the other.
+        ends = np.array([lower[wide], upper[wide]]).clip(-1e38, 1e38).astype(np.float32) + 0
+        low, high = map(pd.util.hash_array, ends)
+        hashes[wide] = pd.util.hash_array(low + pd.util.hash_array(high))
+    return np.asarray(sample.row_weights @ hashes.view(np.uint16).reshape(-1, 4))
 
 
 def _atoms(fit: Fit) -> set[tuple[str, float]]:

@@ -67,7 +67,9 @@ def index(keys: Sequence[tuple[Hashable, ...]], names: Sequence[str]) -> pd.Inde
     levels, codes = [], []
     for column in zip(*keys, strict=True) if keys else [()] * len(names):
         distinct = {value: at for at, value in enumerate(dict.fromkeys(column))}
-        levels.append(pd.Index(list(distinct), tupleize_cols=False))
+        # True and 1 must share a label, and only 1 can stand for both.
+        shown = {value: value for value in column if not isinstance(value, bool)}
+        levels.append(pd.Index([shown.get(own, own) for own in distinct], tupleize_cols=False))
         codes.append([distinct[value] for value in column])
     return pd.MultiIndex(levels, codes, names=names, verify_integrity=False)
 

@@ -72,7 +72,11 @@ class Source(NamedTuple):
 
     def _drawn(self, cases: pd.DataFrame, rng: np.random.Generator) -> Scored:
         frame = simulation.draw(self.spec, self.theta, cases, rng, keep_missing=True)[0]
-        return Scored(self.spec, self.theta, frame, strict=False)
+        scored = Scored(self.spec, self.theta, frame, strict=False)
+        scored.reader = simulation.drawn_reader(
+            self.spec, frame, simulation.drawn_columns(self.spec)
+        )
+        return scored
 
 
 def _alone(units: Units) -> Pool:

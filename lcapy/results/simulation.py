@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from lcapy.design.components.base import Measurement
 from lcapy.design.components.dependent import Correlated
 from lcapy.design.components.regressed import Predicted, Regressed
 from lcapy.design.frames import as_frame
+from lcapy.design.plan import RECORDED
 from lcapy.design.records import Records
 from lcapy.design.responses import Response
 from lcapy.design.sample import Sample
@@ -31,7 +32,6 @@ from lcapy.results.run import whole
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
 
-DRAWN_OPTIONS = ("event", "upper")  # their columns are drawn along with the response
 _COUNTS = ("poisson", "nbinomial", "binomial", "pointmass")
 _MOST_ROWS = 100_000_000
 
@@ -151,8 +151,7 @@ def draw(
     """`frame` with new responses, and each latent variable's class (from 0, or -1) in each row."""
     if not len(frame):
         raise DataError("The data have no rows.")
-    schema, filled = spec.schema, [*spec.schema.responses, *spec.option_columns(DRAWN_OPTIONS)]
-    names = list(dict.fromkeys([*frame.columns, *filled]))
+    schema, names = spec.schema, list(dict.fromkeys([*frame.columns, *drawn_columns(spec)]))
     frame = frame.reindex(columns=names)
     with np.errstate(all="ignore"):
         scored = Scored(spec, theta, frame, strict=False)
@@ -163,6 +162,17 @@ def draw(
             if name in schema.responses:
                 drawing.add(schema.responses[name])
     return _replaced(frame, drawing.columns), drawing.classes
+
+
+def drawn_columns(spec: Spec) -> list[str]:
+    return [*spec.schema.responses, *spec.option_columns(RECORDED)]
+
+
+def drawn_reader(spec: Spec, frame: pd.DataFrame, drawn: Collection[str]) -> Reader:
+    """A reader for which a `drawn` value is data, even if it equals a missing code."""
+    codes = spec.schema.settings.na_values
+    by_column = codes if isinstance(codes, Mapping) else dict.fromkeys(frame.columns, codes)
+    return Reader(frame, {name: own for name, own in by_column.items() if name not in drawn})
 
 
 def _replaced(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
@@ -261,7 +271,8 @@ class _Drawing:
         schema = self.scored.spec.schema
         texts = [text for text, terms in schema.terms.items() if name in terms.variables]
         if texts:
-            reader = Reader(_replaced(self.scored.frame, self.columns), schema.settings.na_values)
+            frame = _replaced(self.scored.frame, self.columns)
+            reader = drawn_reader(self.scored.spec, frame, self.columns)
             fresh = {text: schema.design(text, reader, slice(None), False) for text in texts}
             self.records = replace(self.records, designs=self.records.designs | fresh)
 

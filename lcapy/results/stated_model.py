@@ -20,7 +20,7 @@ from lcapy.design.columns import Level, Reader
 from lcapy.design.components.dependent import Correlated
 from lcapy.design.components.regressed import family_extras
 from lcapy.design.frames import as_frame
-from lcapy.design.plan import Plan, Rule, resolve
+from lcapy.design.plan import RECORDED, Plan, Rule, resolve
 from lcapy.design.records import Records
 from lcapy.design.responses import WITH_LEVELS, describe, stated_family
 from lcapy.design.settings import Settings
@@ -214,7 +214,7 @@ def _with_placeholders(
             read = {
                 column: reader(column, f"named by {option}=").numbers(f"named by {option}=")
                 for option, column in rule.columns.items()
-                if isinstance(column, str) and option not in simulation.DRAWN_OPTIONS
+                if isinstance(column, str) and option not in RECORDED
             }
             # Positive, so that a later equation may take their logarithm.
             linear = np.full(rows, 10.0 if family.link == "identity" else 1.0)

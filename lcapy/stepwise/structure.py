@@ -10,13 +10,12 @@ import numpy as np
 from lcapy.arrays import Array
 from lcapy.design import patterns
 from lcapy.design.binding import Design
-from lcapy.design.plan import Plan, resolve
+from lcapy.design.plan import RECORDED, Plan, resolve
 from lcapy.design.sample import Sample
 from lcapy.design.settings import Settings
 from lcapy.design.spec import Spec
 from lcapy.errors import ModelError, listing
 from lcapy.graph import Equation, Latent, ModelGraph, quote, unused_name
-from lcapy.results.simulation import DRAWN_OPTIONS
 from lcapy.stepwise.base_class import bind_against
 from lcapy.stepwise.cases import case_frame
 from lcapy.stepwise.first_step import FirstStep, regrouped
@@ -116,7 +115,7 @@ def option_columns(plan: Plan) -> list[str]:
 
 def direct_causes(spec: Spec) -> list[str]:
     """The columns that the items depend on within a class: predictors, exposures and limits."""
-    given = [name for name, option in spec.option_columns().items() if option not in DRAWN_OPTIONS]
+    given = [name for name, option in spec.option_columns().items() if option not in RECORDED]
     return list(dict.fromkeys([*predictors_of(spec.plan), *given]))
 
 
@@ -131,7 +130,7 @@ def structure(first: FirstStep, graph: ModelGraph, settings: Settings) -> Struct
     whole = first.sample.frame
     plan = resolve(graph, whole, True)
     items = {r.name for r in first.spec.schema.responses.values() if r.latent == first.latent}
-    items |= set(first.spec.option_columns(DRAWN_OPTIONS, items))
+    items |= set(first.spec.option_columns(RECORDED, items))
     if reused := [name for name in variables(plan) if name in items]:
         raise ModelError(
             f"{listing(reused)} helped to measure the classes, so cannot also be an outcome or a "

@@ -11,6 +11,7 @@ from scipy import stats
 import lcapy as lc
 from lcapy.design import saved_terms, terms
 from lcapy.design.columns import Reader
+from lcapy.results import replicates
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +49,49 @@ def test_a_pointmass_in_single_precision(data, single):
     fit = lc.fit("y ~ 0 | C(2)[1], family=pointmass, value=0.7; y ~ 1 | C[2]", frame)
     assert fit.lcprob().frame["estimate"].iloc[0] == pytest.approx(at_mass.mean())
     assert not fit.predict(kind="survival").to_numpy()[at_mass, 0].any()
+
+
+def test_only_an_exact_value_lies_on_a_pointmass_among_intervals(data, tmp_path):
+    at_mass, low = data.x > 1, np.floor(data.y).clip(-2, 2)
+    frame = data.assign(y=low.mask(low == -2), high=(low + 1).mask(low == 2))
+    frame.loc[at_mass, ["y", "high"]] = 0.0
+    fit = lc.fit(
+        "y ~ 0 | C(2)[1], family=pointmass; y ~ 1 | C[2], family=intreg, upper=high", frame
+    )
+    rest, share = frame[~at_mass], at_mass.mean()
+    normal = stats.norm(fit.params["y~1[2]"], fit.params["var(y)[2]"] ** 0.5)
+    inside = normal.cdf(rest.high.fillna(np.inf)) - normal.cdf(rest.y.fillna(-np.inf))
+    assert fit.lcprob().frame["estimate"].iloc[0] == pytest.approx(share)
+    assert fit.llf == pytest.approx(
+        at_mass.sum() * np.log(share) + np.log((1 - share) * inside).sum()
+    )
+    fit.save(tmp_path / "fit.json")
+    classes = lc.load(tmp_path / "fit.json").predict(frame, kind="class")
+    assert ((classes == 1) == at_mass).all()
+    drawn = fit.simulate()
+    assert ((drawn.true_C == 1) == ((drawn.y == 0) & (drawn.high == 0))).all()
+
+
+@pytest.mark.filterwarnings("ignore:rows_dropped")
+def test_a_drawn_value_that_equals_a_missing_code_is_data():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"m": rng.poisson(5, 300), "x": rng.normal(size=300)})
+    frame["y"] = frame.m + rng.normal(size=300)
+    model, blanked = "m ~ x, family=poisson; y ~ m", frame.mask(frame == 6)
+    coded, plain = lc.fit(model, frame, na_values=[6]), lc.fit(model, blanked)
+    pd.testing.assert_frame_equal(coded.simulate(), plain.simulate())
+    found, expected = (
+        next(replicates.source(own).pools(1, np.random.default_rng(1))).units.records
+        for own in (coded, plain)
+    )
+    assert (found.values["m"] == 6).any()
+    np.testing.assert_array_equal(found.values["m"], expected.values["m"])
+
+
+def test_a_level_of_one_is_not_shown_as_true_beside_a_boolean(data):
+    frame = pd.DataFrame({"flag": data.x > 0, "arm": data.arm})
+    levels = lc.fit("flag + arm ~ 1", frame).lcmean().frame.index.get_level_values("level")
+    assert [repr(level) for level in levels.tolist()] == ["1", "1", "2", "3"]
 
 
 def test_missing_codes_in_single_precision(data, single):

@@ -122,6 +122,18 @@ def test_a_pointmass_is_not_compared_with_a_density_at_its_value(tmp_path):
         assert len(lc.compare(fits).frame) == 2
 
 
+def test_fits_that_bracket_or_censor_a_response_differently_are_refused():
+    data = survey()
+    data = data.assign(y=np.floor(data.score))
+    data = data.assign(near=data.y + 1, far=data.y + 2, floor=-0.5)
+    for one, other in (("upper=near", "upper=far"), ("lcensor=-0.5", "lcensor=-0.1")):
+        with pytest.raises(lc.ModelError, match="'y' lies in different intervals"):
+            lc.compare([lc.fit(f"y ~ 1, {one}", data), lc.fit(f"y ~ x, {other}", data)])
+    shuffled = data.sample(frac=1, random_state=0)
+    same = [lc.fit("y ~ 1, lcensor=-0.5", data), lc.fit("y ~ x, lcensor=floor", shuffled)]
+    assert lc.lrtest(*same).df == 1
+
+
 def test_zero_inflated_models_are_warned_of_the_boundary_too():
     data, inflated = lc.datasets.load("risk"), "; visits ~ 0 | C[1], family=pointmass"
     counts = "smoke + drink + steal ~ 1 | C(2); visits ~ 1, family="

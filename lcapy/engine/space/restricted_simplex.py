@@ -76,7 +76,8 @@ class RestrictedSimplex:
         """By QR, since the scale is huge where an equation holds up a probability with no count."""
         root = np.sqrt(scale)[..., None]
         ridge = 1e-13 * root.max(axis=-2, keepdims=True) * np.eye(len(self.matrix))
-        upper = np.linalg.qr(np.concatenate([root * self.matrix.T, ridge], axis=-2), mode="r")
+        stacked = np.concatenate([root * self.matrix.T, ridge], axis=-2)
+        upper = np.asarray(np.linalg.qr(stacked, mode="r"))
         half = batched.solve(upper.swapaxes(-1, -2), excess[..., None])
         multipliers: Array = batched.solve(upper, half)[..., 0] @ self.matrix
         return multipliers
