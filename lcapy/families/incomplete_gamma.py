@@ -24,6 +24,7 @@ from lcapy.families.numerics import (
 )
 
 _GRID_BLOCK = 128
+_LEAST_GRID = 256  # points that are worth tabulating even for fewer rows, whose kinds share them
 _CACHED_ELEMENTS = 24_000  # nodes are taken together while their arrays fit the processor's cache
 
 
@@ -62,7 +63,7 @@ def log_gamma_tail(w: Array, shape: Array, upper: bool, exact: bool) -> Derivati
         # Ends that are rounded outwards let the chunks of one pass share a table.
         start = np.floor(position.min(initial=-1) / _GRID_BLOCK) * _GRID_BLOCK
         stop = np.ceil((position.max(initial=0) + 2) / _GRID_BLOCK) * _GRID_BLOCK
-        if stop - start <= max(w.shape[-1], 4 * _GRID_BLOCK):
+        if stop - start <= max(w.shape[-1], _LEAST_GRID):
             table = _table(density.tobytes(), shape.tobytes(), int(start), int(stop), upper)
             origins = np.arange(shape.size).reshape(shape.shape) * int(stop - start) - int(start)
             return _interpolated(table, position, origins)
@@ -129,12 +130,34 @@ def _outer_tail(w: Array, shape: Array, exact: bool) -> Derivatives:
     x = shape * np.exp(held)
     side = 2 * (w >= 0).astype(w.dtype) - 1
     reach = _reach(x, shape, shape * expm1(held), side, depth=15.0 if single else 38.0)
+    mass, mean, growth, square = _moments(x, shape * reach, reach, exact)
+    mean /= mass
+    constant, constant_slope, constant_bend = log_normalizer(shape)
+    deviance = shape * (expm1(bounded_exponent(w)) - w)
+    slope = -1 / (mass * reach)
+    pull = constant_slope - deviance + mean
+    second = {(0, 0): slope * (x * growth / mass)}
+    if exact:
+        second[0, 1] = -slope * mean
+        second[1, 1] = square / mass - mean * mean + pull + constant_bend
+    return Derivatives(constant - deviance - np.log(np.abs(slope)), [slope, pull], second)
+
+
+def _moments(x: Array, run: Array, reach: Array, exact: bool) -> Array:
+    """The tail's integrals of 1, its exponent, expm1 of the step, and the exponent squared."""
+    least, pace, most = (10, 2.2, 32) if is_single(x) else (32, 6, 600)
+    found = _quadrature(x, run, reach, least, exact)
     # A small shape has a long left tail with all its curvature near one end.
-    longest = float(np.sqrt(np.fmax.reduce(np.abs(reach), axis=None, initial=0)))
-    count = min(max(10, 2.2 * longest), 32) if single else min(max(32, 6 * longest), 600)
-    run = shape * reach
-    mass, mean, square, growth = (np.zeros_like(x) for _ in range(4))
-    nodes, weights = _legendre(int(count)).astype(x.dtype)
+    long = np.abs(reach) >= ((least + 1) / pace) ** 2
+    if long.any():
+        count = int(min(pace * np.sqrt(np.abs(reach[long]).max()), most))
+        found[:, long] = _quadrature(x[long], run[long], reach[long], count, exact)
+    return found
+
+
+def _quadrature(x: Array, run: Array, reach: Array, count: int, exact: bool) -> Array:
+    mass, mean, growth, square = found = np.zeros((4, *x.shape), x.dtype)
+    nodes, weights = _legendre(count).astype(x.dtype)
     together = 1 + _CACHED_ELEMENTS // (x.size + 1)
     for first in range(0, len(nodes), together):
         node = nodes[first : first + together].reshape(-1, *[1] * x.ndim)
@@ -148,16 +171,7 @@ def _outer_tail(w: Array, shape: Array, exact: bool) -> Derivatives:
         mean += _weighted(weight, density)
         if exact:
             square += _weighted(weight, np.multiply(fall, density, out=fall))
-    mean /= mass
-    constant, constant_slope, constant_bend = log_normalizer(shape)
-    deviance = shape * (expm1(bounded_exponent(w)) - w)
-    slope = -1 / (mass * reach)
-    pull = constant_slope - deviance + mean
-    second = {(0, 0): slope * (x * growth / mass)}
-    if exact:
-        second[0, 1] = -slope * mean
-        second[1, 1] = square / mass - mean * mean + pull + constant_bend
-    return Derivatives(constant - deviance - np.log(np.abs(slope)), [slope, pull], second)
+    return found
 
 
 def _reach(x: Array, shape: Array, rate: Array, side: Array, depth: float) -> Array:
