@@ -16,7 +16,7 @@ from lcapy.engine.problem import Problem
 from lcapy.engine.starts import Pilot
 from lcapy.enumeration.splits import PILOT, splits
 from lcapy.errors import ModelError
-from lcapy.results import replicates
+from lcapy.results import goodness, replicates
 from lcapy.results.group_search import search_groups
 from lcapy.results.replicates import Pool, Source
 from lcapy.results.run import Effort
@@ -33,8 +33,20 @@ def drawn_ratios(null: Fit, alternative: Fit, draws: int, effort: Effort) -> Arr
     """Twice the gain of `alternative` in each sample drawn from `null`; NaN where a fit failed."""
     observed = 2 * (alternative.llf - null.llf)
     description = f"Bootstrap test of {max(alternative.spec.shape)} classes"
-    arguments = alternative.design, observed, effort.starts
+    arguments = alternative.design, observed, _margin(null, alternative), effort.starts
     return replicates.replicate(_ratios, null, draws, effort, description, *arguments)
+
+
+def _margin(null: Fit, alternative: Fit) -> float:
+    """How far a draw's ratio may fall short because it was only raced."""
+    if any(own.group is not None for own in alternative.spec.measurements):
+        return np.inf  # a start must be lucky in all groups at once
+    near = max(_NEAR, 2 * (alternative.llf - null.llf) / 10)
+    if goodness.table_cells(alternative.spec) is not None:
+        return near
+    # Outside a table, the best new class is often a handful of cases, which only the full search
+    # looks for. What it gains grows with the parameters that it has.
+    return max(near, 10 + 2 * (alternative.n_params - null.n_params))
 
 
 def _ratios(
@@ -43,9 +55,10 @@ def _ratios(
     rng: np.random.Generator,
     larger: Design,
     observed: float,
+    margin: float,
     starts: int | None,
 ) -> Array:
-    """Race all draws, then search those that fall just short as hard as the data were searched.
+    """Race all draws, then search those within `margin` as hard as the data were searched.
 
     A maximum that is missed in the larger model makes the test liberal only if it would have
     carried that draw's ratio past the observed one.
@@ -57,9 +70,6 @@ def _ratios(
         ratios = 2 * (llf - null)
         doubtful = ~(ratios > -1)  # the models are nested, so the search failed
         if (ratios >= observed).mean() < _SETTLED:
-            # A start must be lucky in all groups at once, so the race can miss by any amount.
-            by_group = any(own.group is not None for own in larger.spec.measurements)
-            margin = np.inf if by_group else max(_NEAR, observed / 10)
             doubtful |= (ratios < observed) & (ratios > observed - margin)
         samples = [(pool, at) for pool in pools for at in range(len(pool.weights))]
         for draw in np.flatnonzero(doubtful & ~np.isnan(null)):

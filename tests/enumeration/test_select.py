@@ -98,6 +98,21 @@ def test_drawn_ratios_are_those_of_fitting_each_draw(data):
     assert table.blrt_ratios[3] == pytest.approx(exact, abs=0.25)
 
 
+@pytest.mark.filterwarnings("ignore::lcapy.LcapyWarning")
+def test_draws_are_searched_for_small_classes_as_the_data_are():
+    model = "x0..x2 ~ 1, equal=none, covariance=unstructured"
+    noise = pd.DataFrame(np.random.default_rng(6).normal(size=(120, 3))).add_prefix("x")
+    table = lc.select(model, noise, [1, 2], 6, progress=False)
+    rng = np.random.default_rng((Effort().seed, 2, 0))
+    exact = []
+    for pool in replicates.source(table[1]).pools(6, rng):
+        drawn = pd.DataFrame(pool.units.records.values)
+        small, large = (lc.fit(model, drawn, classes=k).llf for k in (1, 2))
+        exact.append(2 * (large - small))
+    assert table.blrt_ratios[2].mean() > np.mean(exact) - 1
+    assert table.frame.at[2, "blrt_p"] > 1 / 7
+
+
 @pytest.mark.parametrize(
     ("formula", "keywords"),
     [
