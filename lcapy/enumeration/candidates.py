@@ -29,7 +29,7 @@ STRUCTURES: dict[str, Options] = {
     "equal_unstructured": (_SHARED, ("covariance", "unstructured")),
     "free_unstructured": (_FREE, ("covariance", "unstructured")),
 }
-NESTED = {  # the structures that each one contains
+_NESTED = {  # the structures that each one contains
     "free_diagonal": ("equal_diagonal",),
     "equal_unstructured": ("equal_diagonal",),
     "free_unstructured": ("equal_diagonal", "free_diagonal", "equal_unstructured"),
@@ -61,12 +61,18 @@ def structured(design: Design, name: str) -> ModelGraph:
     spec = design.spec
     profiles: dict[str, list[str]] = {}
     for response in spec.schema.responses.values():
-        if all(family.name == "gaussian" for family in response.families):
+        if {family.name for family in response.families} - {"pointmass"} == {"gaussian"}:
             profiles.setdefault(response.latent, []).append(response.name)
             if any("equal" in rule.options for rule in response.rules):
                 raise ModelError("structures= sets equal= itself. Remove it from the formula.")
     if any("covariance" in dict(equation.options) for equation in spec.graph.equations):
         raise ModelError("structures= sets covariance= itself. Remove it from the formula.")
+    for pair in spec.graph.associations:
+        if any(pair.left in names for names in profiles.values()):
+            raise ModelError(
+                f"structures= sets the covariances itself. Remove {pair.left} ~~ {pair.right} "
+                "from the formula."
+            )
     if not profiles:
         raise ModelError(
             "structures= compares the variances of Gaussian responses, and this model has none. "
@@ -102,9 +108,8 @@ def fit_all(
     with Progress(effort.progress, "Fitting", "models", len(tasks)) as tick:
         for key, fit in zip(designs, in_parallel(_fitted, tasks, effort.n_jobs), strict=True):
             if isinstance(fit, Fit):
-                simpler = [fits.get((name, key[1])) for name in NESTED.get(key[0], ())]
-                for own in (leaders.get(key[0]), *simpler):
-                    if isinstance(own, Fit) and not own.run.degenerate and same_cases(own, fit):
+                for own in (leaders.get(key[0]), *simpler(fits, key)):
+                    if own is not None and same_cases(own, fit):
                         fit = _improved(fit, own, vce, quiet)
                 fit = replace(fit, run=replace(fit.run, effort=effort))
                 if not fit.run.degenerate:
@@ -112,6 +117,19 @@ def fit_all(
             fits[key] = fit
             tick()
     return fits
+
+
+def simpler(fits: Mapping[Key, Fit | LcapyError], key: Key) -> list[Fit]:
+    """The maxima, at the same class count, of the structures that this one contains."""
+    found = (fits.get((name, key[1])) for name in _NESTED.get(key[0], ()))
+    return [own for own in found if isinstance(own, Fit) and not own.run.degenerate]
+
+
+def bootstrapped(fit: Fit | LcapyError) -> Fit | LcapyError:
+    try:
+        return fit if isinstance(fit, LcapyError) else fit.bootstrap()
+    except LcapyError as error:
+        return error
 
 
 def same_cases(one: Fit, other: Fit) -> bool:

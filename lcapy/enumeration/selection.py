@@ -14,7 +14,7 @@ from lcapy.design.frames import as_frame
 from lcapy.design.settings import choice
 from lcapy.enumeration import bootstrap_test, candidates, table, vuong
 from lcapy.enumeration.candidates import Key
-from lcapy.errors import LcapyError, ModelError, listing
+from lcapy.errors import DataError, LcapyError, ModelError, listing
 from lcapy.graph import ModelGraph, class_count
 from lcapy.results import estimation, labels, replicates, unobserved
 from lcapy.results.fit import Fit
@@ -26,6 +26,7 @@ _FORMS = {
     "mplus": "Mplus's form, with sandwich covariances",
     "vuong": "Vuong's form, with the inverse information",
 }
+_PSEUDO = "These are pseudolikelihoods; the criteria ignore the design effect."
 
 
 def select(
@@ -117,6 +118,11 @@ def select(
     needed = sorted({*counts, *(count - 1 for count in counts if count > 1)})  # for the tests
     designs = {("", k): candidates.bound(graph, k, latent, frame, settings) for k in needed}
     first = _first_of(Design, [designs["", count] for count in counts])
+    if first.sample.nobs < 2:
+        raise DataError(
+            f"The criteria and tests need the number of cases, which is {first.sample.nobs:.3g} "
+            "here. If freq= holds proportions, multiply them by the size of the sample."
+        )
     if draws:
         replicates.check_drawable(first, "blrt")
     if structures is not None:
@@ -128,8 +134,12 @@ def select(
             for name, own in graphs.items()
             for count in needed
         }
-    fits = candidates.fit_all(designs, kind, effort)
-    result = _Comparison(fits, vlmr, draws, effort).table([key for key in fits if key[1] in counts])
+    analytic = estimation.variance_kind(None, settings) if kind == "bootstrap" else kind
+    fits = candidates.fit_all(designs, analytic, effort)
+    shown = [key for key in fits if key[1] in counts]
+    if kind == "bootstrap":  # from this process, since a worker's warnings never reach the user
+        fits |= {key: candidates.bootstrapped(fits[key]) for key in shown}
+    result = _Comparison(fits, vlmr, draws, effort).table(shown)
     estimation.warn(first.findings)
     return result
 
@@ -167,11 +177,13 @@ class _Comparison:
             index = labels.index(keys, ["structure", "classes"])
         else:
             index = labels.index([key[1:] for key in keys], ["classes"])
-        frame = table.tabulate([self.row(key, first) for key in keys], index)
+        rows = [self.row(key, first) for key in keys]
+        frame = table.tabulate(rows, index, [self.repeats(key) for key in keys])
         notes = [
             "* marks each criterion's best row. The Bayes factor sets a row against the next, and "
             "the tests set it against one class fewer.",
             f"VLMR and LMR are in {_FORMS[self.form]}.",
+            *[_PSEUDO] * first.spec.schema.settings.complex_sample,
             *(f"Classes {listing(rows, 12)}: {text}" for text, rows in self.remarks.items()),
             *map(str, first.run.findings),
         ]
@@ -199,17 +211,20 @@ class _Comparison:
             self.remark(key, reason)
         if values.get("hits", 2) < 2:
             self.remark(key, "The best maximum was not replicated. Raise starts=.")
-        simpler = [self.fits.get((name, key[1])) for name in candidates.NESTED.get(key[0], ())]
-        if any(
-            isinstance(own, Fit) and not own.run.degenerate and own.llf > fit.llf + 1e-3
-            for own in simpler
-        ):
+        if any(own.llf > fit.llf + 1e-3 for own in candidates.simpler(self.fits, key)):
             self.remark(key, "A simpler structure fits better, so this is only a local maximum.")
+        if self.repeats(key):
+            self.remark(key, "It is the same model as a row above, which has their model_prob.")
         problem = _problem(fit)
         if not np.array_equal(fit.design.sample.rows, first.design.sample.rows):
             problem = "other rows"
         tests = self.tests(key, fit) if key[1] > 1 else {}
         return {**values, **tests, "problem": problem}
+
+    def repeats(self, key: Key) -> bool:
+        """Whether the structure adds nothing to a simpler one, as with one class."""
+        fit, simpler = self.fits[key], candidates.simpler(self.fits, key)
+        return isinstance(fit, Fit) and any(own.n_params == fit.n_params for own in simpler)
 
     def tests(self, key: Key, fit: Fit) -> dict[str, float]:
         null = self.fits[key[0], key[1] - 1]
@@ -226,6 +241,10 @@ class _Comparison:
         found = {"LR": max(ratio, 0.0)}
         if _problem(fit) or _problem(null):
             self.remark(key, "VLMR and LMR need two converged, identified models.")
+        elif vuong.too_few_clusters(null, fit):
+            self.remark(
+                key, "There are too few clusters for VLMR and LMR to test so many parameters."
+            )
         else:
             test = vuong.vlmr(null, fit, self.form)
             found |= {"vlmr_p": test.p, "lmr_p": test.adjusted_p}

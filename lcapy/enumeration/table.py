@@ -110,12 +110,13 @@ def describe(fit: Fit) -> tuple[dict[str, float], str]:
     return values, reason
 
 
-def tabulate(rows: list[dict[str, Any]], index: pd.Index) -> pd.DataFrame:
-    """The frame, with the columns that compare its rows."""
+def tabulate(rows: list[dict[str, Any]], index: pd.Index, repeats: list[bool]) -> pd.DataFrame:
+    """The frame, with the columns that compare its rows; `repeats` marks a model's later rows."""
     frame = pd.DataFrame(rows, index, COLUMNS).astype(dict.fromkeys(COLUMNS[:-1], float))
     evidence = (-frame["BIC"] / 2).where(frame["problem"] == "")
-    if evidence.notna().any():
-        frame["model_prob"] = np.exp(evidence - special.logsumexp(evidence.dropna()))
+    distinct = evidence.mask(np.array(repeats))  # or a model's prior would grow with its rows
+    if distinct.notna().any():
+        frame["model_prob"] = np.exp(distinct - special.logsumexp(distinct.dropna()))
     following = evidence.groupby(level=0).shift(-1) if index.nlevels > 1 else evidence.shift(-1)
     with np.errstate(over="ignore"):
         frame["bayes_factor"] = np.exp(evidence - following)

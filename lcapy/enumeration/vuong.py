@@ -43,6 +43,15 @@ def vlmr(null: Fit, alternative: Fit, form: str) -> Vlmr:
         return Vlmr(ratio, mean, sd, tail(weights, ratio), adjusted, tail(weights, adjusted))
 
 
+def too_few_clusters(null: Fit, alternative: Fit) -> bool:
+    """Whether the clusters' score totals span fewer directions than the test has parameters."""
+    survey = alternative.design.sample.survey
+    if survey is None or survey.cluster is None:
+        return False
+    spanned = survey.sizes.sum() - np.count_nonzero(survey.sizes)
+    return bool(spanned < alternative.n_params - null.n_params)
+
+
 def _eigenvalues(null: Fit, alternative: Fit, form: str) -> Array:
     """Of [[B1 V1, C V0], [-C' V1, -B0 V0]], for score products B and C and covariances V."""
     fits, sample = (alternative, null), alternative.design.sample

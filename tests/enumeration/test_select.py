@@ -161,8 +161,53 @@ def test_vlmr_with_counts_and_clusters(data):
         ({"vlmr": "mpls"}, "mplus"),
         ({"structures": "all"}, "Gaussian"),
         ({"freq": "absent"}, "absent"),
+        ({"freq": "share"}, "proportions"),
     ],
 )
 def test_refusals(data, keywords, message):
     with pytest.raises(lc.LcapyError, match=message):
-        lc.select(ITEMS, data, **keywords)
+        lc.select(ITEMS, data.assign(share=1 / len(data)), **keywords)
+
+
+def test_a_diagonal_structure_never_has_a_covariance(data):
+    with pytest.raises(lc.ModelError, match="Remove x ~~ w"):
+        lc.select("x + w ~ 1; x ~~ w", data, 2, structures="all")
+
+
+def test_structures_reach_a_response_that_has_a_pointmass():
+    rng = np.random.default_rng(0)
+    spiked = pd.DataFrame({"y": np.r_[np.zeros(40), rng.normal(5, 1, 60), rng.normal(20, 4, 60)]})
+    model = "y ~ 1 | C(2), family=gaussian; y ~ 0 | C[1], family=pointmass"
+    table = lc.select(model, spiked, [3], structures=["equal_diagonal", "free_diagonal"], starts=8)
+    assert table.frame["n_params"].tolist() == [5, 6]
+
+
+def test_a_model_that_two_structures_share_has_one_probability(data):
+    frame = lc.select("x + w ~ 1", data, 1, structures="all").frame
+    odds = np.exp((frame["BIC"].iloc[2] - frame["BIC"].iloc[0]) / 2)
+    expected = [odds / (1 + odds), np.nan, 1 / (1 + odds), np.nan]
+    assert frame["model_prob"].tolist() == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.filterwarnings("ignore::lcapy.LcapyWarning")
+@pytest.mark.parametrize(("clusters", "tested"), [(2, False), (6, False), (7, True)])
+def test_vlmr_needs_more_clusters_than_added_parameters(data, clusters, tested):
+    table = lc.select(ITEMS, data.assign(psu=np.arange(240) % clusters), [2], cluster="psu")
+    assert table.frame.loc[2, ["vlmr_p", "lmr_p"]].notna().tolist() == [tested, tested]
+    assert ("too few clusters" in " ".join(table.notes)) != tested
+    assert "pseudolikelihoods" in " ".join(table.notes)
+
+
+def test_bootstrap_errors_and_their_warnings_come_back_from_workers():
+    from joblib.externals.loky import get_reusable_executor
+
+    few = pd.DataFrame({"y": np.r_[np.linspace(-2, 2, 20), 8.0, 9.0, 10.5]})
+    model = "y ~ 1, equal=none"
+    try:
+        with pytest.warns(lc.LcapyWarning, match="replicates failed"):
+            table = lc.select(model, few, 2, vce="bootstrap", n_jobs=2, progress=False)
+    finally:
+        get_reusable_executor().shutdown()
+    with pytest.warns(lc.LcapyWarning):
+        alone = lc.fit(model, few, classes=2, vce="bootstrap")
+    pd.testing.assert_series_equal(table[2].bse, alone.bse)
