@@ -19,7 +19,7 @@ def as_workbook(page: Page) -> bytes:
             "Run: python -m pip install openpyxl"
         ) from error
     workbook = openpyxl.Workbook()
-    _Sheet(workbook.active, openpyxl.styles).add_page(page)
+    _Sheet(workbook.active, openpyxl).add_page(page)
     content = io.BytesIO()
     workbook.save(content)
     return content.getvalue()
@@ -28,8 +28,9 @@ def as_workbook(page: Page) -> bytes:
 class _Sheet:
     """A worksheet that is filled from the top, a line at a time."""
 
-    def __init__(self, sheet: Any, styles: Any) -> None:
-        self.sheet, self.styles, self.line = sheet, styles, 0
+    def __init__(self, sheet: Any, openpyxl: Any) -> None:
+        self.sheet, self.styles, self.line = sheet, openpyxl.styles, 0
+        self.letter = openpyxl.utils.get_column_letter
 
     def add_page(self, page: Page) -> None:
         for text in page.title:
@@ -58,9 +59,11 @@ class _Sheet:
             label = self._add_line(cells, bold=row.position is None)[0]
             label.alignment = self.styles.Alignment(indent=row.depth, horizontal="left")
         widths = [max((len(row.label) + 2 * row.depth for row in grid.rows), default=0)]
-        widths += [max(len(cell.text) for cell in [Cell(), *c.cells]) for c in grid.columns]
+        widths += [
+            max(len(cell.text) for cell in [Cell(c.heading[-1]), *c.cells]) for c in grid.columns
+        ]
         for j, width in enumerate(widths, 1):
-            column = self.sheet.column_dimensions[self.sheet.cell(1, j).column_letter]
+            column = self.sheet.column_dimensions[self.letter(j)]
             column.width = max(column.width, width + 2, 18 if j == 1 else 0)
 
     def _add_line(self, cells: list[Cell], bold: bool = False) -> list[Any]:

@@ -18,7 +18,8 @@ _ESTIMATE_WIDTHS = {"estimate": 11, "std_err": 11, "z": 9, "p": 8, "ci_low": 13,
 def as_text(page: Page) -> str:
     blocks = [_top(page)]
     if page.grid:
-        blocks += _Drawing(page.grid).panels()
+        drawing = _Drawing(page.grid)
+        blocks += map(drawing.draw, drawing.panels())
     blocks += [[as_text(part)] for part in page.parts]
     notes = [line for note in page.notes for text in note for line in _wrap(text)]
     if page.grid:
@@ -26,6 +27,11 @@ def as_text(page: Page) -> str:
     else:
         blocks.append(notes)
     return "\n\n".join("\n".join(line.rstrip() for line in block) for block in blocks if block)
+
+
+def panels(grid: Grid) -> list[range]:
+    """Runs of columns that fit across a page."""
+    return list(_Drawing(grid).panels())
 
 
 def _width(text: str) -> int:
@@ -99,16 +105,16 @@ class _Drawing:
     def _make_room(self, covered: range, needed: int) -> None:
         self.widths[covered[-1]] += max(0, needed - sum(self.widths[j] for j in covered))
 
-    def panels(self) -> Iterator[list[str]]:
+    def panels(self) -> Iterator[range]:
         start = 0
         for j, column in enumerate(self.grid.columns):
             too_wide = self.stub + 2 + sum(self.widths[start : j + 1]) > PAGE_WIDTH
             if too_wide and j > start and not column.role:
-                yield self._panel(range(start, j))
+                yield range(start, j)
                 start = j
-        yield self._panel(range(start, len(self.widths)))
+        yield range(start, len(self.widths))
 
-    def _panel(self, panel: range) -> list[str]:
+    def draw(self, panel: range) -> list[str]:
         body_width = sum(self.widths[j] for j in panel)
         edge = "-" * (self.stub + 2 + body_width)
         rule = "-" * (self.stub + 1) + "+" + "-" * body_width

@@ -184,10 +184,14 @@ def test_every_line_of_an_export_has_the_same_number_of_columns(make):
     for line in make().to_markdown().splitlines():
         if line.startswith("|"):
             counts.add(len(re.findall(r"(?<!\\)\|", line)) - 1)
-    for line in make().to_latex().splitlines():
-        if line.endswith(r"\\"):
-            merged = sum(int(n) - 1 for n in re.findall(r"multicolumn\{(\d+)", line))
-            counts.add(line.count(" & ") + 1 + merged)
+    panels = []
+    for lines in tabulars(make()):
+        (width,) = {
+            line.count(" & ") + sum(int(n) - 1 for n in re.findall(r"multicolumn\{(\d+)", line))
+            for line in lines
+        }
+        panels.append(width)
+    counts.add(1 + sum(panels))
     assert len(counts) == 1
 
 
@@ -255,3 +259,54 @@ def test_digits_leave_counts_whole():
     assert "| 2 | -504.47 | 9 | 6 | 2.72 |" in table.to_markdown(digits=2)
     assert "| df | 6 |" in table[2].lcgof().to_markdown(digits=2)
     assert "| 1 | 216 | -504.47 |" in lc.compare([table[2]]).to_markdown(digits=2)
+
+
+def tabulars(table):
+    """The lines of cells of each tabular."""
+    pieces = re.findall(r"\\toprule\n(.*?)\\bottomrule", table.to_latex(), re.DOTALL)
+    return [[line for line in own.splitlines() if line.endswith(r"\\")] for own in pieces]
+
+
+def test_a_wide_table_stays_on_the_paper_in_latex():
+    frame = pd.DataFrame(np.arange(1000, 1060).reshape(2, 30), ["a", "b"]).add_prefix("item")
+    found = {}
+    for header, *rows in tabulars(Table(frame)):
+        names = header.removesuffix(r" \\").split(" & ")[1:]
+        assert len(names) <= 8
+        for row in rows:
+            label, *cells = row.removesuffix(r" \\").split(" & ")
+            found |= {(label, name): int(cell) for name, cell in zip(names, cells, strict=True)}
+    assert found == frame.stack().to_dict()
+    assert r"\begin{table}" not in Table(frame).to_latex()
+
+
+@pytest.mark.parametrize("levels", [1, 2, 5, 50])
+def test_a_long_table_continues_under_its_headings_in_latex(levels):
+    names = [["A", "B"], [f"y{j}" for j in range(20)], [f"l{j}" for j in range(levels)]]
+    index = pd.MultiIndex.from_product(names)
+    table, found = Table(pd.DataFrame({"n": range(len(index))}, index), "Long"), {}
+    for _, *rows in tabulars(table):
+        assert len(rows) <= 36
+        path = []
+        for row in rows:
+            label, cell = row.removesuffix(r" \\").split(" & ")
+            path[label.count(r"\quad") :] = label.split()[-1:]
+            if cell:
+                found[tuple(path)] = int(cell)
+        assert cell, "a heading is left at the foot"
+    assert found == table.frame["n"].to_dict()
+    assert table.to_latex().count(r"\caption") == 1
+    assert r"\begin{table}" not in table.to_latex()
+
+
+def test_a_long_label_wraps_in_latex():
+    label = "How often in the last twelve months did you feel 100% well?"
+    latex = Table(pd.DataFrame([[0.25] * 5], [label])).to_latex()
+    assert latex.count(r"\toprule") == 1
+    assert r"twelve \tabularnewline months did you feel 100\% well?\end{tabular} & .25" in latex
+
+
+def test_excel_takes_a_table_that_starts_with_a_merged_heading(tmp_path):
+    path = tmp_path / "table.xlsx"
+    means().to_excel(path)
+    assert openpyxl.load_workbook(path).active["B4"].value == 0.5594732
