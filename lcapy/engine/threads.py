@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -48,7 +48,8 @@ def numerics() -> Iterator[None]:
     allowed = max((library.num_threads for library in _blas().lib_controllers), default=1)
     _state.threads = min(allowed, LANES)
     try:
-        with _blas().limit(limits=1), np.errstate(all="ignore"):
+        # A limit of one may be another thread's, which restoring it here would make permanent.
+        with _blas().limit(limits=1) if allowed > 1 else nullcontext(), np.errstate(all="ignore"):
             yield
     finally:
         _state.threads = 0

@@ -111,9 +111,8 @@ def classification(fit: Fit, latent: str | None = None) -> Classification:
         for own in zip(*found.values(), strict=True)
     )
     formats: dict[Hashable, str] = dict.fromkeys([*frame, *errors], ".3f")
-    formats |= {"count": ".1f", "modal_count": ".1f", "occ": ".5g"}
     parts = [
-        Table(frame, formats=formats),
+        Table(frame, formats=formats | {"count": ".1f", "modal_count": ".1f", "occ": ".5g"}),
         Table(averages, "Average posterior of each class, by assigned class", formats=formats),
         Table(errors, "Probability of each assignment, by true class", formats=formats),
     ]

@@ -63,7 +63,7 @@ def group_heading(fit: Fit, prefix: tuple[Hashable, ...]) -> tuple[str, ...]:
 def index(keys: Sequence[tuple[Hashable, ...]], names: Sequence[str]) -> pd.Index:
     """An index whose levels keep the order in which they appear, so that lookups need no sort."""
     if len(names) == 1:
-        return pd.Index([key[0] for key in keys], name=names[0])
+        return pd.Index([key[0] for key in keys], name=names[0], tupleize_cols=False)
     levels, codes = [], []
     for column in zip(*keys, strict=True) if keys else [()] * len(names):
         distinct = {value: at for at, value in enumerate(dict.fromkeys(column))}

@@ -13,7 +13,7 @@ from lcapy.arrays import Array
 from lcapy.design.components.base import Measurement, Output
 from lcapy.design.spec import Spec
 from lcapy.errors import ModelError
-from lcapy.inference.covariance import Estimates, Local, stack
+from lcapy.inference.covariance import NOT_IDENTIFIED, Estimates, Local, stack
 from lcapy.report.table import Table
 from lcapy.results import averages, boundaries, labels, unobserved
 from lcapy.results.averages import ONE_ROW, Rows
@@ -208,6 +208,8 @@ def lcmean(fit: Fit, level: float | None = None) -> Table:
 def profile(fit: Fit) -> Table:
     """The table that papers print: class shares, then responses down and classes across.
 
+    A star marks an estimate that is not identified.
+
     Examples
     --------
     >>> import lcapy as lc
@@ -235,6 +237,16 @@ def profile(fit: Fit) -> Table:
         for key in keys
     ]
     formats: dict[Hashable, str] = dict.fromkeys(frame.columns, ".3f")
+    places = [((*key[:-1], "(share)", ""), key[-1]) for key in shares.keys]
+    places += [((*key[:-3], *key[-2:]), key[-3]) for key in means.keys]
+    status = np.concatenate([shares.estimates.status, np.where(blank, "", means.estimates.status)])
+    flags = list(itertools.compress(places, status == NOT_IDENTIFIED))
     return Table(
-        frame, "Class profiles", facts=labels.sample_facts(fit), rows=rows, formats=formats
+        frame,
+        "Class profiles",
+        facts=labels.sample_facts(fit),
+        rows=rows,
+        formats=formats,
+        flags=flags,
+        notes=["* not identified; see fit.diagnostics."] if flags else [],
     )

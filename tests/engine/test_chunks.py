@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+import textwrap
+
 import numpy as np
 import pytest
 
@@ -49,3 +54,23 @@ def test_one_bad_matrix_does_not_spoil_its_batch():
     np.testing.assert_allclose(roots[0], [[2, 0], [1, 1]])
     assert np.isnan(solved[1]).all()
     assert np.isnan(roots[2, 1, 1])
+
+
+def test_blas_gets_its_threads_back_when_the_first_of_two_fits_ends_first():
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        from threadpoolctl import threadpool_info
+        from lcapy.engine import threads
+
+        before, first, second = threadpool_info(), threads.numerics(), threads.numerics()
+        with ThreadPoolExecutor(1) as other:
+            with ThreadPoolExecutor(1) as one:
+                one.submit(first.__enter__).result()
+                other.submit(second.__enter__).result()
+                one.submit(first.__exit__, None, None, None).result()
+            other.submit(second.__exit__, None, None, None).result()
+        print(threadpool_info() == before)
+    """
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    assert subprocess.check_output(command, env=environment, text=True).strip() == "True"

@@ -143,3 +143,10 @@ def test_zero_inflated_models_are_warned_of_the_boundary_too():
             lc.lrtest(small, lc.fit(larger, data))
     regular = lc.lrtest(small, lc.fit(counts + "poisson" + inflated + "; C ~ sex", data))
     assert not any("on the boundary" in note for note in regular.notes)
+
+
+def test_tuples_can_name_the_fits():
+    data = survey()
+    table = lc.compare({("a", 1): lc.fit(SMALL, data), ("a", 2): lc.fit(LARGE, data)})
+    assert table.frame.index.tolist() == [("a", 1), ("a", 2)]
+    assert str(table).count("*") == 5

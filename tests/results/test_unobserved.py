@@ -211,3 +211,12 @@ def test_figures_and_comparisons_leave_out_an_outcome_that_a_class_lacks(data):
         )
         assert np.isnan(heights[1::2]).all()
         assert heights[::2] == pytest.approx(data["q"].mean(), abs=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::lcapy.LcapyWarning")
+def test_a_profile_stars_what_is_not_identified(data):
+    ridge = lc.fit("y0..y2 ~ 1 | C(3)", data)
+    marked = sum(str(own).count("(not identified)") for own in (ridge.lcprob(), ridge.lcmean()))
+    assert marked > 3
+    assert str(ridge.profile()).count("*") == marked + 1  # and the note's
+    assert "*" not in str(lc.fit(MODEL, data).profile())
