@@ -22,6 +22,7 @@ from lcapy.engine.race import (
 from lcapy.engine.starts import Pilot
 
 _PATIENCE = 1.5  # variations that may fail in a row, for each random start
+_RUGGED_PATIENCE = 4  # where several maxima are nearly level with the best, and so may hide another
 _THOROUGH = 100  # with this many starts, small classes are looked for even if the starts agree
 _LARGE_PILOT = 5_000
 
@@ -69,7 +70,10 @@ def local_search(
             agreed, failures = False, 0
         else:
             failures += count
-        if agreed or failures >= np.clip(_PATIENCE * starts, 48, 1_000):
+        rivals = sum(own.llf > best.llf - 1 for own in rest)
+        rugged = starts >= _THOROUGH and rivals >= 3
+        patience = _RUGGED_PATIENCE if rugged else _PATIENCE
+        if agreed or failures >= np.clip(patience * starts, 48, 1_000):
             break
     return found
 

@@ -95,20 +95,54 @@ def applies(problem: Problem) -> bool:
 
 
 def prospect(pilot: Pilot, rng: np.random.Generator, theta: Array, seeds: int, kept: int) -> Array:
-    """Starts (at most `kept`, parameters) in which a small class gives way to a promising one."""
-    model = pilot.model
-    joint = log_joint(model, theta)
-    posterior = special.softmax(joint, axis=0)
-    shares = posterior @ pilot.share + 1e-12
-    victim = rng.choice(len(shares), p=shares**-2.5 / (shares**-2.5).sum())
-    joint[victim] = -np.inf
+    """Starts (at most `kept`, parameters) in which small classes give way to promising ones.
+
+    Up to three go at once, since a better maximum may need two to merge and leave room for another.
+    """
+    joint = log_joint(pilot.model, theta)
+    shares = special.softmax(joint, axis=0) @ pilot.share + 1e-12
+    count = min(rng.choice([1, 2, 3], p=[0.3, 0.35, 0.35]), len(shares) - 2)
+    victims = rng.choice(len(shares), count, replace=False, p=shares**-2.5 / (shares**-2.5).sum())
+    joint[victims] = -np.inf
+    if count > 1:
+        joint = _without(pilot, theta, joint, victims)
     density = special.logsumexp(joint, axis=0)
-    rival = _one_class(pilot, density - np.log1p(-min(shares[victim], 0.99)))
+    lost = min(shares[victims[0]], 0.99) if count == 1 else 0.0
+    taken = _promising(pilot, rng, density - np.log1p(-lost), seeds, kept)
+    if not len(taken):
+        return np.zeros((0, len(theta)))
+    ranks = np.arange(len(taken))[None]
+    if count > 1:  # each start draws different classes, the better ones more often
+        drawn = np.argsort(rng.exponential(size=(len(taken), kept)) * (1 + ranks.T), axis=0)
+        ranks = drawn[np.arange(count) % len(taken)]
+    classes = np.exp(joint - density)[:, None] * (1 - taken[ranks]).prod(axis=0)
+    classes[victims] = taken[ranks]
+    return pilot.fit(np.tile(theta, (ranks.shape[1], 1)), [classes + 1e-9], smoothing=0.01)
+
+
+def _without(pilot: Pilot, theta: Array, joint: Array, victims: Array) -> Array:
+    """The log joint densities once the other classes have filled the place of `victims`."""
+    classes = special.softmax(joint, axis=0)
+    host = (classes @ pilot.share).argmax()
+    twins = np.append(victims, host)  # copies of one class, which EM never parts
+    classes[twins] = classes[host] / len(twins)
+    start = pilot.fit(theta[None], [classes[:, None] + 1e-9], smoothing=0.01)
+    climb = Climb(pilot.problem, pilot.workspace, start).run(20, 0.05)
+    joint = log_joint(pilot.model, climb.theta[0])
+    joint[host], joint[victims] = special.logsumexp(joint[twins], axis=0), -np.inf
+    return joint
+
+
+def _promising(
+    pilot: Pilot, rng: np.random.Generator, others: Array, seeds: int, kept: int
+) -> Array:
+    """The posteriors (at most `kept`, n) of the best small classes beside the density `others`."""
+    rival = _one_class(pilot, others)
     workspace = _Rivalry(rival.model, np.float32)
     few = seeds // 2 if pilot.handful else 0
-    near = pilot.neighbourhoods(rng, 0, density, seeds - few, 0.001, 0.02)
+    near = pilot.neighbourhoods(rng, 0, others, seeds - few, 0.001, 0.02)
     if few:
-        near = np.vstack([near, pilot.handfuls(rng, pilot.ill_fitted(density), (few,))])
+        near = np.vstack([near, pilot.handfuls(rng, pilot.ill_fitted(others), (few,))])
     start = np.tile(rival.initial, (seeds, 1))
     start = fit_partition(rival, workspace, start, [near[None]], 3, 0.2 * pilot.case)
     climb = Climb(rival, workspace, start)
@@ -116,12 +150,7 @@ def prospect(pilot: Pilot, rng: np.random.Generator, theta: Array, seeds: int, k
         climb.run(steps, 2e-3, race=True, to_beat=None).keep_best(max(climb.running // 2, kept))
     alive = np.flatnonzero(climb.state <= State.CONVERGED)
     best = alive[np.argsort(-climb.llf[alive], kind="stable")[:kept]]
-    if not len(best):
-        return np.zeros((0, len(theta)))
-    taken = np.array([special.expit(log_joint(rival.model, own)[0]) for own in climb.theta[best]])
-    classes = np.exp(joint - density)[:, None] * (1 - taken)
-    classes[victim] = taken
-    return pilot.fit(np.tile(theta, (len(best), 1)), [classes + 1e-9], smoothing=0.01)
+    return np.array([special.expit(log_joint(rival.model, own)[0]) for own in climb.theta[best]])
 
 
 def _one_class(pilot: Pilot, others: Array) -> Problem:
