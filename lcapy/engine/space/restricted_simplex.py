@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.engine import batched
-from lcapy.engine.space.base import Restriction, contradiction, equations, solve
+from lcapy.engine.space.base import Restriction, connect, contradiction, equations, solve
+
+
+class _Systems(NamedTuple):
+    """Systems of equations of one shape, no two of which share a variable."""
+
+    rows: Array  # (systems, equations)
+    columns: Array  # (systems, variables)
+    transposed: Array  # (systems, variables, equations)
 
 
 class RestrictedSimplex:
@@ -40,9 +49,7 @@ class RestrictedSimplex:
         self.free = np.abs(solved.free).sum(axis=1) > 1e-9
         self.fixed = np.where(zeros.any(axis=0), 0.0, solved.origin)
         self.inner = point[self.free]
-        # Orthonormal equations in the free variables alone.
-        _left, singular, right = np.linalg.svd(solved.rows[:, self.free], full_matrices=False)
-        self.matrix = right[singular > 1e-9]
+        self.matrix, self.systems = _separated(matrix[:, self.free], solved.rows[:, self.free])
         self.values = self.matrix @ solved.origin[self.free]
         sums = matrix[: len(sets)] / values[: len(sets), None]
         self.sharing = ((sums > 0).T @ sums)[:, self.free]
@@ -74,11 +81,15 @@ class RestrictedSimplex:
 
     def _multipliers(self, scale: Array, excess: Array) -> Array:
         """By QR, since the scale is huge where an equation holds up a probability with no count."""
-        root = np.sqrt(scale)[..., None]
-        ridge = 1e-13 * root.max(axis=-2, keepdims=True) * np.eye(len(self.matrix))
-        upper = np.linalg.qr(np.concatenate([root * self.matrix.T, ridge], axis=-2), mode="r")
-        half = batched.solve(upper.swapaxes(-1, -2), excess[..., None])
-        multipliers: Array = batched.solve(upper, half)[..., 0] @ self.matrix
+        root, solved = np.sqrt(scale), np.empty_like(excess)
+        least = 1e-13 * root.max(axis=-1)[..., None, None, None]
+        for rows, columns, transposed in self.systems:
+            ridge = least * np.eye(rows.shape[1])[None].repeat(len(rows), axis=0)
+            stacked = np.concatenate([root[..., columns, None] * transposed, ridge], axis=-2)
+            upper = np.linalg.qr(stacked, mode="r")
+            half = batched.solve(upper.swapaxes(-1, -2), excess[..., rows, None])
+            solved[..., rows] = batched.solve(upper, half)[..., 0]
+        multipliers: Array = solved @ self.matrix
         return multipliers
 
     def excess(self, values: Array, gradient: Array) -> Array:
@@ -98,6 +109,28 @@ class RestrictedSimplex:
         basis = np.zeros((len(values), null.shape[1]))
         basis[self.free] = root[:, None] * (null @ rotation)
         return basis, lifted > 0.5
+
+
+def _separated(stated: Array, basis: Array) -> tuple[Array, list[_Systems]]:
+    """Orthonormal equations that span `basis`, in the separate systems that the `stated` ones form.
+
+    Hundreds of constraints usually make many small systems, which are far cheaper than one.
+    """
+    equation, variable = np.nonzero(stated)
+    neighbours = np.stack([variable[:-1], variable[1:]])[:, equation[:-1] == equation[1:]]
+    system = connect(stated.shape[1], neighbours)
+    matrix, height = np.zeros(basis.shape), 0
+    by_shape: dict[tuple[int, ...], list[tuple[Array, Array, Array]]] = {}
+    for leader in np.unique(system):
+        columns = np.flatnonzero(system == leader)
+        _left, singular, right = np.linalg.svd(basis[:, columns], full_matrices=False)
+        own = right[singular > 1e-9]
+        rows = height + np.arange(len(own))
+        matrix[np.ix_(rows, columns)] = own
+        by_shape.setdefault(own.shape, []).append((rows, columns, own.T))
+        height += len(own)
+    alike = (zip(*systems, strict=True) for systems in by_shape.values())
+    return matrix[:height], [_Systems(*map(np.array, parts)) for parts in alike]
 
 
 def _inner_point(matrix: Array, values: Array, wanted: Array) -> Array | None:
