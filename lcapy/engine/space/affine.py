@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from lcapy.arrays import Array
 from lcapy.engine import batched
 from lcapy.engine.blocks.base import Sums
 from lcapy.engine.model import Term
 from lcapy.engine.space import gaps
-from lcapy.engine.space.base import Directions, Part, Restriction, Step, equations, solve
+from lcapy.engine.space.base import Directions, Part, Restriction, Step, by_system, equations, solve
 
 _LONGEST_STEP = 2.5  # predictors are standardised, so this is in units of the linear predictor
+_LARGE_BASIS = 10_000  # entries, from which products with a dense one take most of an M-step
 
 
 class AffinePart(Part):
@@ -31,11 +32,15 @@ class AffinePart(Part):
         )
         self.damping = min(term.block.damping for term in terms.values())
         self.basis: Array | None = None
+        self._gathering: sparse.csr_array | None = None
         if restrictions:
             column_of = np.zeros(size, int)
             column_of[self.positions] = self.variable_of
             matrix, values = equations(restrictions, column_of, len(self.positions))
             self.origin, _, self.basis = solve(matrix, values, [r.text for r in restrictions])
+            if self.basis.size > _LARGE_BASIS:
+                self.basis = _sparsest(matrix, self.basis)
+                self._gathering = _gathering(self.basis, terms.values())
         # Each row of `gaps` takes the difference of two neighbouring cutpoints.
         self.gaps = linalg.block_diag(
             *(_differences(term) for term in terms.values() for _ in term.positions)
@@ -59,17 +64,26 @@ class AffinePart(Part):
             shape = change.shape
             change = _shorten(change, values.reshape(shape), self.positive[: shape[-1]])
             return values + change.reshape(values.shape)
-        slope, bend, start = 0, 0, 0
-        for gradient, curvature in pieces:
-            sets, starts, size = gradient.shape
-            basis = self.basis[start : start + sets * size]
-            start += sets * size
-            slope += gradient.swapaxes(0, 1).reshape(starts, -1) @ basis
-            half = curvature.swapaxes(0, 1) @ basis.reshape(sets, size, basis.shape[1])
-            bend += basis.T @ half.reshape(starts, sets * size, basis.shape[1])
+        slope = np.hstack([own.swapaxes(0, 1).reshape(len(theta), -1) for own, _ in pieces])
+        bend = self._reduced([own for _, own in pieces], self.basis)
         widths = values @ self.gaps.T
-        change = self._newton(np.asarray(slope), np.asarray(bend), ridge, self.free_gaps, widths)
+        change = self._newton(slope @ self.basis, bend, ridge, self.free_gaps, widths)
         return values + _shorten(change @ self.basis.T, values, self.positive)
+
+    def _reduced(self, curvatures: Sequence[Array], basis: Array) -> Array:
+        """The terms' curvatures (R, S, P, P), as one (S, free, free)."""
+        starts, free = curvatures[0].shape[1], basis.shape[1]
+        if self._gathering is not None:
+            entries = np.hstack([own.swapaxes(0, 1).reshape(starts, -1) for own in curvatures])
+            return np.array([self._gathering @ own for own in entries]).reshape(starts, free, free)
+        bend, start = np.zeros((starts, free, free)), 0
+        for curvature in curvatures:
+            sets, _, size, _ = curvature.shape
+            own = basis[start : start + sets * size]
+            start += sets * size
+            half = curvature.swapaxes(0, 1) @ own.reshape(sets, size, free)
+            bend += own.T @ half.reshape(starts, sets * size, free)
+        return bend
 
     def _newton(
         self, gradient: Array, curvature: Array, ridge: Array, rows: Array, widths: Array
@@ -123,6 +137,26 @@ class AffinePart(Part):
         basis, boundary = gaps.separated(basis, self.gaps, self.gaps @ values)
         rows, columns = np.nonzero(np.abs(basis) > 1e-15 * scale[:, None])
         return Directions(rows, columns, basis[rows, columns], boundary)
+
+
+def _sparsest(stated: Array, basis: Array) -> Array:
+    """An orthonormal basis of the same directions, each of which stays within one system."""
+    found, width = np.zeros(basis.shape), 0
+    for variables, own in by_system(stated, basis.T):
+        found[variables, width : width + len(own)] = own.T
+        width += len(own)
+    return found
+
+
+def _gathering(basis: Array, terms: Iterable[Term]) -> sparse.csr_array | None:
+    """The map from curvatures' entries to those in `basis`, if it is sparse, as under ties."""
+    sizes = [len(own) for term in terms for own in term.positions]
+    by_set = [sparse.csr_array(own.T) for own in np.split(basis, np.cumsum(sizes)[:-1])]
+    if sum(own.nnz**2 for own in by_set) > 4 * sum(size**2 for size in sizes):
+        return None
+    # Joined as coordinates, since a piece by rows would have a pointer for each of free squared.
+    pieces = [sparse.kron(own, own, format="coo") for own in by_set]
+    return sparse.csr_array(sparse.hstack(pieces, format="coo"))
 
 
 def _differences(term: Term) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -137,6 +137,20 @@ def solve(matrix: Array, values: Array, texts: Sequence[str]) -> Solved:
     if clash.any():
         raise contradiction([text for text, bad in zip(texts, clash, strict=True) if bad])
     return Solved(origin, right[:rank], right[rank:].T)
+
+
+def by_system(stated: Array, basis: Array) -> Iterator[tuple[Array, Array]]:
+    """Each set of variables that the `stated` equations join, with its own orthonormal rows.
+
+    Together they span the rows of `basis`, which span the equations or what those leave free.
+    """
+    equation, variable = np.nonzero(stated)
+    neighbours = np.stack([variable[:-1], variable[1:]])[:, equation[:-1] == equation[1:]]
+    system = connect(stated.shape[1], neighbours)
+    for leader in np.unique(system):
+        columns = np.flatnonzero(system == leader)
+        _left, singular, right = np.linalg.svd(basis[:, columns], full_matrices=False)
+        yield columns, right[singular > 1e-9]
 
 
 def contradiction(texts: Sequence[str]) -> ModelError:

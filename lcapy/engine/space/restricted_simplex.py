@@ -9,7 +9,7 @@ import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.engine import batched
-from lcapy.engine.space.base import Restriction, connect, contradiction, equations, solve
+from lcapy.engine.space.base import Restriction, by_system, contradiction, equations, solve
 
 
 class _Systems(NamedTuple):
@@ -86,7 +86,7 @@ class RestrictedSimplex:
         for rows, columns, transposed in self.systems:
             ridge = least * np.eye(rows.shape[1])[None].repeat(len(rows), axis=0)
             stacked = np.concatenate([root[..., columns, None] * transposed, ridge], axis=-2)
-            upper = np.linalg.qr(stacked, mode="r")
+            upper = np.asarray(np.linalg.qr(stacked, mode="r"))
             half = batched.solve(upper.swapaxes(-1, -2), excess[..., rows, None])
             solved[..., rows] = batched.solve(upper, half)[..., 0]
         multipliers: Array = solved @ self.matrix
@@ -116,15 +116,9 @@ def _separated(stated: Array, basis: Array) -> tuple[Array, list[_Systems]]:
 
     Hundreds of constraints usually make many small systems, which are far cheaper than one.
     """
-    equation, variable = np.nonzero(stated)
-    neighbours = np.stack([variable[:-1], variable[1:]])[:, equation[:-1] == equation[1:]]
-    system = connect(stated.shape[1], neighbours)
     matrix, height = np.zeros(basis.shape), 0
     by_shape: dict[tuple[int, ...], list[tuple[Array, Array, Array]]] = {}
-    for leader in np.unique(system):
-        columns = np.flatnonzero(system == leader)
-        _left, singular, right = np.linalg.svd(basis[:, columns], full_matrices=False)
-        own = right[singular > 1e-9]
+    for columns, own in by_system(stated, basis):
         rows = height + np.arange(len(own))
         matrix[np.ix_(rows, columns)] = own
         by_shape.setdefault(own.shape, []).append((rows, columns, own.T))
