@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,6 +24,8 @@ from lcapy.engine.blocks.base import (
     product,
 )
 from lcapy.engine.blocks.missing_patterns import MissingPatterns
+
+_ELEMENTS = 1_000_000  # in the arrays for a batch of missing patterns
 
 
 class Moments(NamedTuple):
@@ -111,67 +113,78 @@ class NormalEquations(Block):
             precision[..., self.response[:, None], self.response]
             * products[..., self.column[:, None], self.column]
         )
-        curvature[..., split:, split:] = count * self._paired(precision, precision)
+        alone = precision[None]
+        curvature[..., split:, split:] = count * self._paired(alone, alone)
         if not self.simultaneous:
             return gradient, curvature
         # Where one response predicts another, slopes and covariances are far from orthogonal.
-        cross = self._crossed(precision, sums["slopes"].swapaxes(-1, -2))
+        cross = self._crossed(alone, sums["slopes"].swapaxes(-1, -2)[None])
         curvature[..., :split, split:] = cross
         curvature[..., split:, :split] = cross.swapaxes(-1, -2)
         definite = np.isfinite(batched.cholesky(curvature)[..., -1, -1])
         if not definite.all():  # the Gauss-Newton form always is
-            safe = 2 * self._paired(precision, sums["squares"])
+            safe = 2 * self._paired(alone, sums["squares"][None])
             curvature[~definite, split:, split:] = safe[~definite]
         return gradient, curvature
 
     def _crossed(self, precision: Array, cross: Array) -> Array:
-        """Minus the second derivatives in a slope and a covariance, from sums of term x error."""
-        response, column = self.response[:, None], self.column[:, None]
-        return self.half * (
-            precision[..., response, self.left] * cross[..., column, self.right]
-            + precision[..., response, self.right] * cross[..., column, self.left]
-        )
+        """Minus the second derivatives in a slope and a covariance, from sums of term x error.
+
+        Here and in `_paired`, the arguments' first axis holds missing patterns to add up over.
+        """
+        return self._folded(_outer(precision, cross, self.response, self.column))
 
     def _paired(self, one: Array, other: Array) -> Array:
         """Half the trace of one . dS . other . dS', for each two covariance parameters."""
-        a, b, c, d = self.left[:, None], self.right[:, None], self.left, self.right
-        total = one[..., a, c] * other[..., b, d] + one[..., a, d] * other[..., b, c]
-        if one is not other:
-            total += one[..., b, d] * other[..., a, c] + one[..., b, c] * other[..., a, d]
-            total /= 2
-        return total * np.outer(self.half, self.half)
+        if one is other:
+            return self.half[:, None] * self._folded(_outer(one, one, self.left, self.right))
+        both = np.concatenate([one, other]), np.concatenate([other, one])
+        return self.half[:, None] / 2 * self._folded(_outer(*both, self.left, self.right))
 
-    def _patterns(self, theta: Array) -> Iterator[tuple[Array, Array, Array]]:
-        """Each missing pattern's rows, precision (R, J, J), and whitened residuals (R, J, rows)."""
+    def _folded(self, matrices: Array) -> Array:
+        """From derivatives in the entries (..., J, J) to those in the covariance parameters."""
+        size = len(self.values)
+        flat = matrices.reshape(*matrices.shape[:-2], size**2)
+        folded = flat.take(self.left * size + self.right, axis=-1)
+        folded += flat.take(self.right * size + self.left, axis=-1)
+        folded *= self.half
+        return folded
+
+    def _whitened(self, theta: Array) -> tuple[MissingPatterns, Array, Array]:
+        """The patterns, their precisions (patterns, R, J, J), and whitened errors (R, J, n)."""
         moments, patterns = self.moments(theta), MissingPatterns(self.values)
         errors = np.nan_to_num(self.values) - moments.slopes @ self.design
-        precisions = patterns.precisions(moments.precision)[0]
+        precisions = patterns.precisions(moments.precision)
         for precision, run in zip(precisions, patterns.runs, strict=True):
             rows = patterns.order[run]
-            yield rows, precision, precision @ errors.take(rows, axis=-1)
+            errors[..., rows] = precision @ errors.take(rows, axis=-1)
+        return patterns, precisions, errors
 
     def scores(self, theta: Array) -> Array:
-        scores, split = np.zeros((*theta.shape, self.values.shape[1])), len(self.response)
-        for rows, precision, whitened in self._patterns(theta):
-            spread = whitened[:, self.left] * whitened[:, self.right]
-            spread -= precision[:, self.left, self.right, None]
-            scores[:, :split, rows] = whitened[:, self.response] * self.design[:, rows][self.column]
-            scores[:, split:, rows] = spread * self.half[:, None]
-        return scores
+        patterns, precisions, whitened = self._whitened(theta)
+        spread = whitened[:, self.left] * whitened[:, self.right]
+        expected = np.moveaxis(precisions[..., self.left, self.right], 0, -1)
+        spread -= expected.take(patterns.of_row, axis=-1)
+        spread *= self.half[:, None]
+        return np.concatenate([whitened[:, self.response] * self.design[self.column], spread], 1)
 
     def hessian(self, theta: Array, weights: Array) -> Array:
         hessian = np.zeros((len(theta), self.size, self.size))
-        split, response, column = len(self.response), self.response[:, None], self.column[:, None]
-        for rows, precision, errors in self._patterns(theta):
-            weight, design = weights[:, None, rows], self.design[:, rows]
-            products = (weight * design) @ design.T
-            cross = (weight * design) @ errors.swapaxes(1, 2)
-            squares = (weight * errors) @ errors.swapaxes(1, 2)
-            hessian[:, :split, :split] -= (
-                precision[:, response, self.response] * products[:, column, self.column]
-            )
-            hessian[:, :split, split:] -= self._crossed(precision, cross)
-            excess = weight.sum(axis=-1, keepdims=True) * precision - 2 * squares
+        patterns, precisions, whitened = self._whitened(theta)
+        split, size = len(self.response), len(self.values)
+        design = np.broadcast_to(self.design, (len(theta), *self.design.shape))
+        stacked = np.concatenate([whitened, design], axis=1).take(patterns.order, axis=-1)
+        weights = weights.take(patterns.order, axis=-1)
+        weighted = stacked * weights[:, None]
+        most = max(_ELEMENTS // (theta.size * stacked.shape[1]), 1)
+        for start in range(0, len(precisions), most):
+            precision, runs = precisions[start : start + most], patterns.runs[start : start + most]
+            sums = np.array([weighted[..., run] @ stacked[..., run].swapaxes(1, 2) for run in runs])
+            counts = np.array([weights[:, run].sum(axis=-1) for run in runs])
+            slopes = _outer(precision, sums[..., size:, size:], self.response, self.column)
+            hessian[:, :split, :split] -= slopes[..., self.response, self.column]
+            hessian[:, :split, split:] -= self._crossed(precision, sums[..., size:, :size])
+            excess = counts[..., None, None] * precision - 2 * sums[..., :size, :size]
             hessian[:, split:, split:] += self._paired(precision, excess)
         hessian[:, split:, :split] = hessian[:, :split, split:].swapaxes(1, 2)
         return hessian.reshape(len(theta), -1)
@@ -206,12 +219,12 @@ class IncompleteNormal(NormalEquations, GeneralBlock):
         products = WeightedProducts(design, design)
 
         def evaluate(moments: Moments) -> tuple[Array, Summarize]:
-            precisions, log_pivots = patterns.precisions(moments.precision)
+            covariances, log_pivots = patterns.conditionals(moments.precision)
             errors = product(moments.residuals(), stacked)
-            whitened = np.empty_like(errors)
-            for precision, run in zip(precisions, patterns.runs, strict=True):
-                np.matmul(precision, errors[..., run], out=whitened[..., run])
-            deviance = np.moveaxis(log_pivots, 0, -1) + moments.log_determinant + constants
+            whitened = moments.precision @ errors
+            patterns.complete(errors, whitened, covariances)
+            np.matmul(moments.precision, errors, out=whitened)
+            deviance = log_pivots + moments.log_determinant + constants
             deviance = deviance.repeat(patterns.sizes, axis=-1)
             deviance += np.einsum("...jn,...jn->...n", errors, whitened)
 
@@ -219,7 +232,7 @@ class IncompleteNormal(NormalEquations, GeneralBlock):
                 weights = weights.take(order, axis=-1)
                 weighted = np.multiply(whitened, weights[..., None, :], out=errors)
                 counts = np.add.reduceat(weights, patterns.first, axis=-1)
-                lost = np.einsum("rsp,prsjk->rsjk", counts, moments.precision - precisions)
+                lost = moments.precision @ patterns.total(covariances, counts) @ moments.precision
                 return {
                     "count": counts.sum(axis=-1),
                     "slopes": product(weighted, design.T),
@@ -263,6 +276,17 @@ class CompleteNormal(NormalEquations, LinearBlock):
             "products": totals[..., size:, size:],
         }
         return super().ascent(theta, pieces)
+
+
+def _outer(one: Array, other: Array, first: Array, second: Array) -> Array:
+    """Outer products of rows `first` of `one` and `second` of `other`, summed over axis 0."""
+    if len(one) == 1:
+        return np.einsum("...j,...k->...jk", one[0].take(first, -2), other[0].take(second, -2))
+    left, right = (
+        np.moveaxis(one, 0, -1).take(first, -3),
+        np.moveaxis(other, 0, -2).take(second, -3),
+    )
+    return np.asarray(left @ right)
 
 
 def multivariate_normal(values: Array, *arguments: Any) -> NormalEquations:
