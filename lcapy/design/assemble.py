@@ -16,18 +16,19 @@ from lcapy.design.components.build import excluded_rows
 from lcapy.design.components.dependent import Associated, Correlated
 from lcapy.design.components.item import Item
 from lcapy.design.components.membership import Membership
-from lcapy.design.components.regressed import Predicted, Regressed
+from lcapy.design.components.regressed import Predicted, Regressed, raw_design
 from lcapy.design.feasible import feasible
 from lcapy.design.records import Records
-from lcapy.design.scaling import resolution_floor
+from lcapy.design.scaling import Scaling, resolution_floor
 from lcapy.design.spec import Spec
-from lcapy.engine.blocks.base import Block
+from lcapy.engine.blocks.base import Block, Rows
 from lcapy.engine.blocks.known import Known
 from lcapy.engine.blocks.membership import MembershipLogit
 from lcapy.engine.blocks.multivariate_normal import CompleteNormal, multivariate_normal
 from lcapy.engine.blocks.normal_items import NormalItems
 from lcapy.engine.blocks.probabilities import Probabilities
 from lcapy.engine.blocks.regression import Regression
+from lcapy.engine.blocks.sparse_design import LEAST_TERMS, SparseDesign, sparse_design
 from lcapy.engine.blocks.tabulated import Tabulated
 from lcapy.engine.model import Model, Term
 from lcapy.engine.problem import Problem
@@ -157,8 +158,19 @@ class _Assembly:
         if not inside.any():
             return
         owner = None if inside.all() else np.flatnonzero(inside)
-        logit = MembershipLogit(design if owner is None else design[:, owner], len(own.classes))
+        sparse = self.sparse(own.scaling, self.records.design(own.terms.text), first[inside])
+        design = design if owner is None else design[:, owner]
+        logit = MembershipLogit(design, len(own.classes), sparse)
         self.terms.append(Term(logit, own.positions, scope, states, owner))
+
+    def sparse(
+        self, scaling: Scaling, raw: Array, rows: Rows = slice(None), cutpoints: bool = False
+    ) -> SparseDesign | None:
+        """The sparse form of some rows of a scaled design, where that makes M-steps quicker."""
+        if not self.fitting or len(scaling.kept) < LEAST_TERMS:
+            return None
+        found = sparse_design(raw[scaling.kept][:, rows], scaling.coefficients().T)
+        return found and found._replace(mixing=found.mixing[cutpoints:])
 
     def add_items(self, items: Sequence[Measurement]) -> None:
         codes = np.empty((len(items), self.records.rows), np.int8)
@@ -225,7 +237,11 @@ class _Assembly:
         extras = own.extras(records) if isinstance(own, Regressed) else {}
         prepared = own.family.prepare(own.response(records), extras)
         offset = own.sides[0].offset(records) if own.sides else None
-        table = Regression(own.family, prepared, *own.designs(records), offset)
+        sparse = [
+            self.sparse(s.scaling, raw_design(s.terms, records, s.cutpoints), cutpoints=s.cutpoints)
+            for s in own.distinct_sides
+        ]
+        table = Regression(own.family, prepared, *own.designs(records), offset, sparse=sparse)
         if not self.fitting or not records.rows:
             self.add(table, own, own.positions, owner)
             return

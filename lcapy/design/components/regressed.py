@@ -123,11 +123,17 @@ class Predicted(Measurement):
     def varies(self) -> bool:
         return any(s.terms.variables or s.rule.columns for s in self.sides)
 
+    @property
+    def distinct_sides(self) -> list[Side]:
+        """One side for each distinct internal design."""
+        return list({id(side.scaling): side for side in self.sides}.values())
+
     def designs(self, records: Records) -> tuple[list[Array], list[int]]:
         """The distinct internal designs, and which one each side uses."""
-        distinct = {id(side.scaling): side for side in self.sides}
-        design_of = [list(distinct).index(id(side.scaling)) for side in self.sides]
-        return [side.design(records) for side in distinct.values()], design_of
+        distinct = self.distinct_sides
+        scalings = [own.scaling for own in distinct]
+        design_of = [scalings.index(side.scaling) for side in self.sides]
+        return [side.design(records) for side in distinct], design_of
 
     def predictors(self, values: Array, records: Records) -> list[Array]:
         """Each side's internal linear predictor, then the auxiliaries, as a family takes them."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from lcapy.engine.blocks.base import (
     WeightedProducts,
     product,
 )
+from lcapy.engine.blocks.sparse_design import SparseDesign
 
 
 class MembershipLogit(GeneralBlock):
@@ -25,12 +27,12 @@ class MembershipLogit(GeneralBlock):
     There is one set for each joint class of the latent variables that predict this one.
     """
 
-    def __init__(self, design: Array, classes: int) -> None:
-        self.design, self.width = design, classes
+    def __init__(self, design: Array, classes: int, sparse: SparseDesign | None = None) -> None:
+        self.design, self.width, self.sparse = design, classes, sparse
         self.size = classes * len(design)
 
     def take(self, rows: Rows) -> Self:
-        return type(self)(self.design[:, rows], self.width)
+        return type(self)(self.design[:, rows], self.width, self.sparse and self.sparse.take(rows))
 
     def coefficients(self, theta: Array, dtype: DTypeLike) -> Array:
         by_class = theta.reshape(*theta.shape[:2], self.width, -1)
@@ -39,7 +41,12 @@ class MembershipLogit(GeneralBlock):
     def kernel(self, dtype: DTypeLike) -> Kernel:
         design = np.ascontiguousarray(self.design, dtype)
         padded = np.concatenate([design, np.ones((1, design.shape[1]), dtype)])
-        products = WeightedProducts(design, design)
+        products: Callable[[Array], Array]
+        if self.sparse:
+            products, held = self.sparse.products(self.sparse), self.sparse.pair_bytes
+        else:
+            products = WeightedProducts(design, design)
+            held = products.nbytes
 
         def evaluate(coefficients: Array) -> tuple[Array, Summarize]:
             logs = product(coefficients, design)
@@ -62,7 +69,7 @@ class MembershipLogit(GeneralBlock):
 
             return logs.reshape(len(logs) * self.width, *logs.shape[2:]), summarize
 
-        return Kernel(evaluate, 2 * design.nbytes + products.nbytes)
+        return Kernel(evaluate, 2 * design.nbytes + held)
 
     def ascent(self, theta: Array, sums: Sums) -> tuple[Array, Array]:
         observed, expected = sums["observed"].swapaxes(1, 2), sums["expected"].swapaxes(1, 2)
@@ -71,7 +78,10 @@ class MembershipLogit(GeneralBlock):
         shares = np.abs(observed[..., -1]) + np.abs(expected[..., -1]) + 1e-300
         shares /= shares.sum(axis=-1, keepdims=True)
         between = shares[..., None] * (np.eye(self.width) - shares[..., None, :])
-        curvature = between[..., :, None, :, None] * sums["products"][..., None, :, None, :]
+        products = sums["products"]
+        if self.sparse:
+            products = self.sparse.mixed(products, self.sparse)
+        curvature = between[..., :, None, :, None] * products[..., None, :, None, :]
         return gradient, curvature.reshape(*theta.shape, self.size)
 
     def _residuals(self, theta: Array) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from lcapy.engine.blocks.base import (
     WeightedProducts,
     product,
 )
+from lcapy.engine.blocks.sparse_design import SparseDesign, indicators
 from lcapy.families.base import Family
 from lcapy.families.numerics import Joiner, pick
 
@@ -40,6 +41,8 @@ class Regression(GeneralBlock):
         Added to the first linear predictor, (n,).
     floor
         The smallest `family.spread` that the response's resolution can support.
+    sparse
+        The sparse form of each of the designs that has one.
     """
 
     def __init__(
@@ -50,6 +53,7 @@ class Regression(GeneralBlock):
         design_of: Sequence[int],
         offset: Array | None = None,
         floor: float = 0.0,
+        sparse: Sequence[SparseDesign | None] = (),
     ) -> None:
         self.family, self.prepared, self.offset, self.floor = family, prepared, offset, floor
         self.designs, self.design_of = list(designs), list(design_of)
@@ -60,17 +64,24 @@ class Regression(GeneralBlock):
         self.pieces = len(family.groups(prepared[:, :: 1 + prepared.shape[1] // 500])) or 1
         # The parameters behind each predictor that the family is given.
         self.slots = [slice(start, stop) for start, stop in itertools.pairwise(edges)]
-        selectors = family.selectors(prepared[:, :1])
+        # The sparse forms by the predictor that the family is given.
+        self.sparse = {at: own for at, d in enumerate(design_of) if sparse and (own := sparse[d])}
+        selectors = family.selectors(prepared)
         if selectors is None:
             self.slots += [slice(at, at + 1) for at in range(edges[-1], self.size)]
         else:
             self.slots += [slice(edges[-1], self.size)] * len(selectors)
+            forms = (indicators(chosen, len(family.auxiliary)) for chosen in selectors)
+            self.sparse |= {at: own for at, own in enumerate(forms, len(design_of)) if own}
 
     def take(self, rows: Rows) -> Self:
         part = copy.copy(self)
         part.prepared = self.prepared[:, rows]
         part.designs = [design[:, rows] for design in self.designs]
         part.offset = None if self.offset is None else self.offset[rows]
+        distinct = {id(own): own for own in self.sparse.values()}
+        taken = {key: own.take(rows) for key, own in distinct.items()}
+        part.sparse = {at: taken[id(own)] for at, own in self.sparse.items()}
         return part
 
     def columns(self) -> list[Array]:
@@ -79,8 +90,15 @@ class Regression(GeneralBlock):
         return [*self.prepared, *(row for design in self.designs for row in design), *offset]
 
     def kernel(self, dtype: DTypeLike) -> Kernel:
-        pairs = sum(len(design) * (len(design) + 3) // 2 for design in self.designs)
-        nbytes = (len(self.prepared) + pairs) * self.prepared.shape[1] * np.dtype(dtype).itemsize
+        forms = {
+            self.design_of[at]: own for at, own in self.sparse.items() if at < len(self.design_of)
+        }
+        held = sum(
+            len(design) if at in forms else len(design) * (len(design) + 3) // 2
+            for at, design in enumerate(self.designs)
+        )
+        nbytes = (len(self.prepared) + held) * self.prepared.shape[1] * np.dtype(dtype).itemsize
+        nbytes += sum(own.pair_bytes for own in forms.values())
         groups = self.family.groups(self.prepared)
         if not groups:
             return Kernel(_Bound(self, dtype).evaluate, nbytes)
@@ -105,7 +123,12 @@ class Regression(GeneralBlock):
         gradient = np.zeros(theta.shape)
         for predictor, slot in enumerate(self.slots):
             gradient[..., slot] += sums[predictor]
-        return gradient, -self._assemble(theta, sums)
+        mixed: Sums = {
+            (i, j): left.mixed(sums[i, j], right)
+            for (i, left), (j, right) in itertools.product(self.sparse.items(), repeat=2)
+            if (i, j) in sums
+        }
+        return gradient, -self._assemble(theta, sums | mixed)
 
     def _assemble(self, theta: Array, sums: Sums) -> Array:
         hessian = np.zeros((*theta.shape, self.size))
@@ -171,7 +194,7 @@ class _Bound:
             self.designs += [self.ones] * len(auxiliaries)
         else:
             self.designs += [(chosen == auxiliaries[:, None]).astype(dtype) for chosen in selectors]
-        self.products: dict[tuple[int, int], WeightedProducts] = {}
+        self.products: dict[tuple[int, int], Callable[[Array], Array]] = {}
 
     def predictors(self, theta: Array) -> list[Array]:
         eta = [
@@ -206,7 +229,10 @@ class _Bound:
                     continue
                 key = id(left), id(right)
                 if key not in self.products:
-                    self.products[key] = WeightedProducts(left, right)
+                    one, other = map(self.block.sparse.get, (i, j))
+                    self.products[key] = (
+                        one.products(other) if one and other else WeightedProducts(left, right)
+                    )
                 sums[i, j] = self.products[key](np.multiply(weights, bend, out=weighted))
             return sums
 
