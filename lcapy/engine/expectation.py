@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lcapy.arrays import Array
-from lcapy.engine import threads
+from lcapy.engine import matrices, threads
 from lcapy.engine.blocks.base import GeneralBlock, LinearBlock, Summarize, Sums, product
 from lcapy.engine.blocks.probabilities import Probabilities
 from lcapy.engine.layout import Factor
@@ -53,6 +53,9 @@ class _Chunk:
         }
         self.nbytes = sum(stacked.nbytes for stacked in self.statistics)
         self.nbytes += sum(kernel.nbytes for kernel in self.kernels.values())
+        # Units are sorted by group, so a chunk has only zeros for most groups' statistics.
+        self.used = [matrices.rows_in_use(stacked) for stacked in self.statistics]
+        self.statistics = [own[used] for own, used in zip(self.statistics, self.used, strict=True)]
 
 
 class Workspace:
@@ -109,8 +112,10 @@ class Workspace:
     ) -> tuple[list[Array], dict[int, Summarize]]:
         """Each factor's log densities, (states, S, n)."""
         logs, summarizers = [], {}
-        for factor, statistics in zip(self.factors, chunk.statistics, strict=True):
-            stacked = coefficients[factor]
+        for factor, statistics, used in zip(
+            self.factors, chunk.statistics, chunk.used, strict=True
+        ):
+            stacked = coefficients[factor][..., used]
             log = product(stacked, statistics) if factor.height > 1 else None
             for at in factor.general:
                 values, summarizers[at] = chunk.kernels[at].evaluate(coefficients[at])
@@ -188,10 +193,11 @@ class Workspace:
             found: threads.Totals = {"llf": llf @ weight if weight.ndim == 1 else _dot(llf, weight)}
             if not summarize:
                 return found
-            for factor, posterior, statistics in zip(
-                self.factors, posteriors, chunk.statistics, strict=True
+            for factor, posterior, statistics, used in zip(
+                self.factors, posteriors, chunk.statistics, chunk.used, strict=True
             ):
-                found[factor] = product(posterior, statistics.T)
+                found[factor] = np.zeros((*posterior.shape[:-1], factor.height))
+                found[factor][..., used] = product(posterior, statistics.T)
                 for at in factor.general:
                     own = chunk.model.terms[at].to_rows(posterior[factor.index[at]])
                     found.update({(at, key): sums for key, sums in summarizers[at](own).items()})

@@ -12,6 +12,7 @@ from lcapy.arrays import Array
 # An array or a sparse array. Use only what they share, such as `@`, `.T` and taking rows.
 Matrix = Any
 _DENSE_UP_TO = 8_000  # elements; a sparse product's overhead is that of thousands of them
+_FEW_ROWS = 40
 
 
 class Entries(NamedTuple):
@@ -39,6 +40,24 @@ def dense(matrix: Matrix) -> Array:
 
 def compact(matrix: Matrix) -> Matrix:
     return dense(matrix) if matrix.shape[0] * matrix.shape[1] <= _DENSE_UP_TO else matrix
+
+
+def rows_in_use(matrix: Array) -> slice | Array:
+    """The rows that are not all zero; or every row, if leaving the others out would save little."""
+    if len(matrix) < _FEW_ROWS or 2 * np.count_nonzero(matrix[:, :8].any(axis=1)) > len(matrix):
+        return slice(None)
+    used = np.flatnonzero(matrix.any(axis=1))
+    return used if 3 * len(used) < 2 * len(matrix) else slice(None)
+
+
+def gram(matrix: Array) -> Array:
+    """The matrix times its transpose."""
+    used = rows_in_use(matrix)
+    if isinstance(used, slice):
+        return np.asarray(np.dot(matrix, matrix.T))
+    found, own = np.zeros((len(matrix), len(matrix))), matrix[used]
+    found[np.ix_(used, used)] = np.dot(own, own.T)
+    return found
 
 
 def index(indices: Array) -> slice | Array:

@@ -13,7 +13,7 @@ from lcapy.engine import threads
 from lcapy.engine.blocks.base import Rows, product
 from lcapy.engine.blocks.probabilities import Probabilities, reciprocal
 from lcapy.engine.crosstabs import Crosstabs
-from lcapy.engine.matrices import Matrix
+from lcapy.engine.matrices import Matrix, gram
 from lcapy.engine.model import Model
 
 TABLE_ROWS = 8_000  # in a chunk that is cross-tabulated
@@ -75,22 +75,28 @@ class MissingInformation:
             stacked = [scores[at][state] for at, state in cell.states]
             own = cell.projection @ np.concatenate([np.zeros((0, chunk.units)), *stacked])
             own *= root * root_weights
-            found["cell", index] = np.dot(own, own.T)
+            found["cell", index] = gram(own)
             own *= root
             for source, target in cell.runs:
                 means[cell.items_state, target] += own[source]
         mean = means[0] if states == 1 else means.sum(axis=0)
-        found["mean"] = np.dot(mean, mean.T)
+        found["mean"] = gram(mean)
         if self.items is not None and self.crosstabs:
             term = chunk.terms[self.items]
             assert isinstance(term.block, Probabilities)
             shares = chunk.marginal(posterior, term.scope)[term.states]
             means -= shares[:, None] * mean
             means *= root_weights
-            found["cross"] = product(means, term.block.indicators().T)
+            block, levels = term.block.answered()
+            found["cross"] = np.zeros((states, self.width, term.block.size))
+            found["cross"][..., levels] = product(means, block.indicators().T)
             first, second = np.triu_indices(states, 1)
             pairs = shares[first] * (shares * chunk.weights)[second]
-            found["tables"] = self.crosstabs(term.block.codes, np.ascontiguousarray(pairs.T))
+            crosstabs = self.crosstabs if block is term.block else Crosstabs(block)
+            found["tables"] = tables = crosstabs(block.codes, np.ascontiguousarray(pairs.T))
+            if block is not term.block:
+                found["tables"] = np.zeros((term.block.size, term.block.size, len(pairs)))
+                found["tables"][np.ix_(levels, levels)] = tables
         return found
 
     def subtract(self, information: Array, found: threads.Totals, theta: Array) -> None:

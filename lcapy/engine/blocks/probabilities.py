@@ -52,6 +52,14 @@ class Probabilities(Block):
         part.codes = self.codes[:, rows]
         return part
 
+    def answered(self) -> tuple[Probabilities, Array]:
+        """The items that any row answers, which in one group are few, and their levels' places."""
+        items = self.codes.max(axis=1, initial=-1) >= 0
+        if items.all() or not items.any():
+            return self, np.arange(self.size)
+        block = Probabilities(self.codes[items], np.bincount(self.item)[items])
+        return block, np.flatnonzero(items[self.item])
+
     def _indicators(self, levels: Rows) -> Array:
         return self.codes[self.item[levels]] == self.level[levels, None]
 
