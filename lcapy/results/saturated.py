@@ -12,6 +12,8 @@ from scipy import sparse
 from lcapy.arrays import Array
 
 _MOST_ENTRIES = 300_000
+_FEW_ENTRIES = 5_000  # under which a step's time is NumPy's overhead
+_MOST_STEPS, _RUN = 20_000, 10
 _NOT_BY_CHANCE = 10  # cases with one incomplete pattern, which no complete case matches
 
 
@@ -59,11 +61,41 @@ def saturate(
 
 
 def _maximize(allows: sparse.csr_array, weights: Array, start: Array) -> Array:
+    """EM. Most cells of a large table soon settle, so long runs of steps move only the rest."""
     spread, total = allows.T.tocsr(), weights.sum()
-    counts = total * start / start.sum()
-    for _ in range(20_000):
-        growth = spread @ (weights / (allows @ counts))
-        counts = np.maximum(counts * growth, 1e-100)
-        if total * (growth.max() - 1) < 1e-4:  # this bounds what the log likelihood can yet gain
-            break
-    return counts
+    least = 1e-4 / total  # of growth, which bounds what the log likelihood can yet gain
+    counts, steps = total * start / start.sum(), 0
+    while True:
+        counts, growth, taken = _climb(allows, spread, weights, 0.0, counts, least, _RUN)
+        steps += taken
+        if steps >= _MOST_STEPS or not growth.max() - 1 >= least:
+            return counts
+        moving = np.flatnonzero((np.abs(growth - 1) * counts > 1e-12) | (growth - 1 >= least))
+        if allows.nnz < _FEW_ENTRIES or 2 * len(moving) > len(counts):
+            continue
+        patterns = np.unique(spread[moving].indices)
+        part, settled = spread[moving][:, patterns], counts.copy()
+        settled[moving] = 0
+        held, most = (allows @ settled)[patterns], min(steps // 2, _MOST_STEPS - steps)
+        counts[moving], _, taken = _climb(
+            part.T.tocsr(), part, weights[patterns], held, counts[moving], least, most
+        )
+        steps += taken
+
+
+def _climb(
+    allows: sparse.csr_array,
+    spread: sparse.csr_array,
+    weights: Array,
+    held: Array | float,
+    counts: Array,
+    least: float,
+    most: int,
+) -> tuple[Array, Array, int]:
+    """The counts, their last growth and the steps taken. Other cells add `held` to the patterns."""
+    taken = 0
+    while True:
+        growth = spread @ (weights / (allows @ counts + held))
+        counts, taken = np.maximum(counts * growth, 1e-100), taken + 1
+        if taken >= most or growth.max() - 1 < least:
+            return counts, growth, taken
