@@ -25,9 +25,16 @@ class Scaling:
     transform: Array
     intercept: bool
 
-    def apply(self, design: Array) -> Array:
+    def centred(self, design: Array) -> Array:
         kept = design if len(self.kept) == len(design) else design[self.kept]
-        return self.transform @ (kept - self.centre[:, None])
+        return np.asarray(kept - self.centre[:, None])
+
+    def apply(self, design: Array) -> Array:
+        return self.transform @ self.centred(design)
+
+    def linear(self, coefficients: Array, design: Array) -> Array:
+        """Internal coefficients (..., kept) times the internal design, which is never formed."""
+        return np.asarray(coefficients @ self.transform @ self.centred(design))
 
     def coefficients(self) -> Array:
         """The matrix that turns internal coefficients into the user's."""

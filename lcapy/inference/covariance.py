@@ -14,6 +14,7 @@ from lcapy.arrays import Array
 from lcapy.inference.identification import Geometry
 
 BOUNDARY, CONSTRAINED, NOT_IDENTIFIED = "boundary", "constrained", "not identified"
+STEP = 1e-5  # of central differences
 _DENSE_UP_TO = 20_000  # entries, below which a sparse operation costs more to set up than to do
 
 
@@ -107,7 +108,7 @@ def differentiate(
     at once. Steps are in proportion to the parameters that are `relative`.
     """
     point, (*sets, size) = theta[positions], positions.shape
-    steps = 1e-5 * np.where(relative, point, 1.0)
+    steps = STEP * np.where(relative, point, 1.0)
     signs = np.eye(2 * size + 1, size, -1) - np.eye(2 * size + 1, size, -1 - size)
     batch = point + steps * signs.reshape(len(signs), *[1] * len(sets), size)
     with np.errstate(all="ignore"):

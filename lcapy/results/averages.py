@@ -10,11 +10,13 @@ import numpy as np
 from lcapy.arrays import Array
 from lcapy.design.components.base import Measurement, Output
 from lcapy.design.components.membership import Membership
+from lcapy.design.components.regressed import Predicted
 from lcapy.design.records import Records
 from lcapy.design.sample import Sample
 from lcapy.design.spec import Spec
 from lcapy.inference.covariance import Local, differentiate
 from lcapy.results.network import Network
+from lcapy.results.predicted_means import predicted_means
 
 _ROWS, _NARROW_ROWS = 4_096, 32_768  # in a chunk
 _ELEMENTS = 400_000
@@ -129,6 +131,9 @@ def mean_product(network: Network, rows: Rows, kept: Sequence[str]) -> Local:
 
 def set_means(own: Measurement, theta: Array, rows: Rows) -> list[Local]:
     """For each of a component's parameter sets, the means of its outputs, with derivatives."""
+    if isinstance(own, Predicted) and rows.records.rows > 1:
+        size = min(max(_ELEMENTS // (own.sets * len(own.outputs)), 256), _ROWS)
+        return predicted_means(own, theta, rows.chunks(size))
 
     def function(batch: Array) -> Array:
         return average(lambda records: own.means(batch[:, None], records), rows)

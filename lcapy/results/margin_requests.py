@@ -129,12 +129,10 @@ class Predictors:
         return left[0] if len(left) == 1 else levels[0]
 
     def scenario(
-        self, point: Mapping[str, Level], effect: Effect | None, inputs: Inputs, group: int | None
+        self, point: Mapping[str, Level], slope: str | None, inputs: Inputs, group: int | None
     ) -> Scenario:
-        fixed = frozenset([*point, *([effect.variable] if effect and effect.levels else [])])
-        rows = self._population(inputs, group, fixed).at(point)
-        if effect is None:
+        """Predictions at `point`, or their derivative in the predictor `slope`."""
+        rows = self._population(inputs, group, frozenset(point)).at(point)
+        if slope is None:
             return rows.level()
-        if effect.levels:
-            return rows.contrast(effect.variable, *effect.levels)
-        return rows.derivative(effect.variable, self._population(inputs, None))
+        return rows.derivative(slope, self._population(inputs, None))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from lcapy.design.columns import label
+from lcapy.design.columns import Level, label
 from lcapy.design.components.base import Measurement
 from lcapy.design.settings import choice
 from lcapy.engine import threads
@@ -20,7 +20,7 @@ from lcapy.report.table import Table
 from lcapy.results import averages, boundaries, labels, marginals
 from lcapy.results.averages import Rows
 from lcapy.results.margin_requests import Effect, Predictors
-from lcapy.results.scenarios import Inputs, Scenario, inputs_of, padded, responses_by_inputs
+from lcapy.results.scenarios import Inputs, inputs_of, padded, responses_by_inputs
 from lcapy.results.tables import derived_table
 
 if TYPE_CHECKING:
@@ -111,20 +111,17 @@ def margins(
     with threads.numerics():
         for number, values in enumerate(itertools.product(*grid.values())):
             point = dict(zip(grid, values, strict=True))
-            for place, effect in enumerate(effects or [None]):
+            for place, (effect, used, found) in enumerate(_at(predictors, targets, point, effects)):
                 key: tuple[Hashable, ...] = tuple(map(labels.natural, values))
                 shown: tuple[str, ...] = tuple(f"{n}={label(v)}" for n, v in point.items())
                 if effect is not None:
                     key, shown = (*key, effect.name), (*shown, effect.name)
-                scenario = cache(partial(predictors.scenario, point, effect))
-                for target in targets:
-                    if effect is not None and effect.variable not in target.inputs.variables:
-                        continue
-                    parts += _combined(target, scenario(target.inputs, target.group))
-                    entries += [
-                        _Entry((number, place, *o), key + k, shown + s, p and effect is None)
-                        for o, k, s, p in target.entries
-                    ]
+                parts += found
+                entries += [
+                    _Entry((number, place, *o), key + k, shown + s, p and effect is None)
+                    for target in used
+                    for o, k, s, p in target.entries
+                ]
         parts = boundaries.unsaturated(fit.covariance.geometry, parts)
         order = sorted(range(len(entries)), key=lambda own: entries[own].order)
         estimates = fit.covariance.delta(stack(parts, spec.size, np.array(order)))
@@ -148,15 +145,46 @@ def margins(
     )
 
 
-def _combined(target: _Target, scenario: Scenario) -> list[Local]:
-    factors = np.array([factor for factor, _ in scenario])
+def _at(
+    predictors: Predictors,
+    targets: list[_Target],
+    point: dict[str, Level],
+    effects: Sequence[Effect],
+) -> Iterator[tuple[Effect | None, list[_Target], list[Local]]]:
+    """Each effect at one point, or else the predictions: its targets, and their averages."""
+
+    def averaged(used: list[_Target], values: dict[str, Level], slope: str | None) -> list[Local]:
+        scenario, found = cache(partial(predictors.scenario, values, slope)), []
+        for target in used:
+            terms = scenario(target.inputs, target.group)
+            found += _combined([(factor, target.average(rows)) for factor, rows in terms])
+        return found
+
+    if not effects:
+        yield None, targets, averaged(targets, point, None)
+    bases: dict[str, list[Local]] = {}  # which all of a factor's levels are compared with
+    for effect in effects:
+        name = effect.variable
+        used = [target for target in targets if name in target.inputs.variables]
+        if effect.levels is None:
+            yield effect, used, averaged(used, point, name)
+            continue
+        level, base = effect.levels
+        if name not in bases:
+            bases[name] = averaged(used, point | {name: base}, None)
+        after = averaged(used, point | {name: level}, None)
+        yield effect, used, _combined([(1.0, after), (-1.0, bases[name])])
+
+
+def _combined(terms: Sequence[tuple[float, list[Local]]]) -> list[Local]:
+    factors, averaged = zip(*terms, strict=True)
     return [
         Local(
             np.sum([f * own.values for f, own in zip(factors, alike, strict=True)], axis=0),
             np.sum([f * own.slopes for f, own in zip(factors, alike, strict=True)], axis=0),
             alike[0].positions,
         )
-        for alike in zip(*(target.average(rows) for _, rows in scenario), strict=True)
+        for alike in zip(*averaged, strict=True)
     ]
 
 

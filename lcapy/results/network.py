@@ -11,6 +11,7 @@ from lcapy.arrays import Array
 from lcapy.design.components.membership import Membership
 from lcapy.design.records import Records
 from lcapy.design.spec import Spec
+from lcapy.engine.blocks.base import product
 
 
 class Network:
@@ -32,14 +33,14 @@ class Network:
     def joint(self, factors: Sequence[Array], kept: Sequence[str]) -> Array:
         """The product (*kept, rows or 1). Each other variable is summed out after its last use."""
         names = list(dict.fromkeys([*kept, *(name for scope in self.scopes for name in scope)]))
-        product = np.ones((1,) * (len(names) + 1))
+        whole = np.ones((1,) * (len(names) + 1))
         for at, (factor, scope) in enumerate(zip(factors, self.scopes, strict=True)):
             padded = factor.reshape(*factor.shape[:-1], *[1] * (len(names) - len(scope)), -1)
             axes = [*scope, *(name for name in names if name not in scope)]
-            product = product * padded.transpose(*map(axes.index, names), len(names))
+            whole = whole * padded.transpose(*map(axes.index, names), len(names))
             if done := set(scope).difference(kept, *self.scopes[at + 1 :]):
-                product = product.sum(axis=tuple(map(names.index, done)), keepdims=True)
-        return product.reshape(*(self.sizes[name] for name in kept), -1)
+                whole = whole.sum(axis=tuple(map(names.index, done)), keepdims=True)
+        return whole.reshape(*(self.sizes[name] for name in kept), -1)
 
     def totals(self, records: Records, weights: Array, kept: Sequence[str]) -> tuple[Array, Array]:
         """Weighted sums over rows of `joint`, (cells,), and of its slopes, (cells, positions)."""
@@ -99,9 +100,14 @@ def _logit_moments(
 
     The slope of log p(k) in class c's coefficients is ([k = c] - p(c)) x.
     """
-    design, classes = own.design(records) * weights, len(own.classes)
+    assert own.scaling is not None
+    design, classes = own.scaling.centred(records.design(own.terms.text)), len(own.classes)
     joint = joint.reshape(own.sets, -1, records.rows)
-    expected = factor.reshape(own.sets, classes, 1, records.rows) * design
-    through = joint @ expected.reshape(own.sets, -1, records.rows).swapaxes(1, 2)
-    by_class = through.reshape(-1, classes, len(design))
+    weighted = factor.reshape(own.sets, classes, records.rows) * weights
+    if joint.shape[1] < len(design):  # multiply out the smaller pair
+        through = product(joint[:, :, None] * weighted[:, None], design.T)
+    else:
+        expected = (weighted[:, :, None] * design).reshape(own.sets, -1, records.rows)
+        through = joint @ expected.swapaxes(1, 2)
+    by_class = through.reshape(-1, classes, len(design)) @ own.scaling.transform.T
     return by_class.sum(axis=1), by_class

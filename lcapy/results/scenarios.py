@@ -140,10 +140,6 @@ class Population:
     def level(self) -> Scenario:
         return [(1.0, Rows(self.records(), self.weights))]
 
-    def contrast(self, name: str, level: Level, base: Level) -> Scenario:
-        (_, after), (_, before) = (self.at({name: own}).level()[0] for own in (level, base))
-        return [(1.0, after), (-1.0, before)]
-
     def derivative(self, name: str, observed: Population) -> Scenario:
         """A central difference, with a shorter step in the rows where a term is steep.
 

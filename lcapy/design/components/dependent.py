@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,8 +45,13 @@ class Correlated(Predicted):
             rows.append(own if offset is None else own - offset)
         return np.array(rows)
 
-    def means(self, values: Array, records: Records) -> Array:
-        return np.stack(list(self.linear(values, records).values()), axis=-2)
+    def means_at(self, eta: Sequence[Array], records: Records) -> Sequence[Array]:
+        return [
+            s.units.shift + s.units.scale * own for s, own in zip(self.sides, eta, strict=False)
+        ]
+
+    def mean_auxiliaries(self) -> list[Array]:
+        return []
 
     def covariance(self, values: Array) -> Array:
         """The errors' covariance matrix on the user's scale, for one set."""
@@ -102,12 +108,10 @@ class Associated(Predicted):
         codes = np.array([records.values[own.name] for own in self.responses])
         return np.where(codes < 0, np.nan, codes)
 
-    def means(self, values: Array, records: Records) -> Array:
+    def means_at(self, eta: Sequence[Array], records: Records) -> Sequence[Array]:
         every = [(own.name, level) for own in self.responses for level in own.labels]
-        means = dict(
-            zip(every, self.family.mean(self.predictors(values, records), {}), strict=True)
-        )
-        return np.stack([means[output[:2]] for output in self.outputs], axis=-2)
+        means = dict(zip(every, self.family.mean(eta, {}), strict=True))
+        return [means[output[:2]] for output in self.outputs]
 
     def survival(self, values: Array, records: Records) -> dict[str, Array | None]:
         return dict.fromkeys(own.name for own in self.responses)

@@ -138,7 +138,7 @@ class Membership(Component):
         """(..., each parent's classes, own classes, rows or 1), in the classes' present order."""
         split = values.reshape(*values.shape[:-1], len(self.classes), len(self.columns))
         if self.scaling is not None:
-            split = _softmax(split @ self.design(records), axis=-2)
+            split = _softmax(self.scaling.linear(split, records.design(self.terms.text)), axis=-2)
         orders = (*self.parent_classes, self.classes)
         table = split.reshape(*values.shape[:-2], *map(len, orders), split.shape[-1])
         for axis, order in enumerate(orders, start=-len(orders) - 1):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,12 +46,24 @@ class Side:
         return [self.terms.names[at] for at in columns if at not in kept]
 
     def design(self, records: Records) -> Array:
-        raw = raw_design(self.terms, records, self.cutpoints)
-        return self.scaling.apply(raw)[self.cutpoints :]
+        return self.transform @ self.centred(records)
+
+    def centred(self, records: Records) -> Array:
+        return self.scaling.centred(raw_design(self.terms, records, self.cutpoints))
+
+    @property
+    def transform(self) -> Array:
+        """From the `centred` terms to the internal design. It is cheaper on coefficients."""
+        return self.scaling.transform[self.cutpoints :]
 
     def offset(self, records: Records) -> Array | None:
         offset = records.offset(self.rule.columns)
         return None if offset is None else offset / self.units.scale
+
+
+def stacked(means: Sequence[Array], shape: tuple[int, ...]) -> Array:
+    """Outputs that broadcast to `shape` (..., rows), as (..., outputs, rows)."""
+    return np.stack([np.broadcast_to(mean, shape) for mean in means], axis=-2)
 
 
 def raw_design(terms: Terms, records: Records, cutpoints: bool) -> Array:
@@ -137,12 +150,28 @@ class Predicted(Measurement):
 
     def predictors(self, values: Array, records: Records) -> list[Array]:
         """Each side's internal linear predictor, then the auxiliaries, as a family takes them."""
-        designs, design_of = self.designs(records)
+        centred = {side.scaling: side.centred(records) for side in self.distinct_sides}
         eta = []
-        for side, slot, design in zip(self.sides, self.slots, design_of, strict=False):
+        for side, slot in zip(self.sides, self.slots, strict=False):
+            own = values[..., slot] @ side.transform @ centred[side.scaling]
             offset = side.offset(records)
-            eta.append(values[..., slot] @ designs[design] + (0 if offset is None else offset))
+            eta.append(own if offset is None else own + offset)
         return eta + [values[..., at : at + 1] for at in range(self.slots[-1].start, self.size)]
+
+    @abstractmethod
+    def means_at(self, eta: Sequence[Array], records: Records) -> Sequence[Array]:
+        """Each output's mean at the `predictors` eta, in any shape that broadcasts."""
+
+    def means(self, values: Array, records: Records) -> Array:
+        means = self.means_at(self.predictors(values, records), records)
+        return stacked(means, (*values.shape[:-1], records.rows))
+
+    def mean_auxiliaries(self) -> list[Array]:
+        """The auxiliaries that the means read, in sets that give each output one of them.
+
+        A set's members can then be moved at once to find the derivatives in all of them.
+        """
+        return [np.full(len(self.outputs), at) for at in range(len(self.auxiliary))]
 
     def linear(self, values: Array, records: Records) -> dict[tuple[str, str], Array]:
         found = {}
@@ -195,13 +224,21 @@ class Regressed(Predicted):
     def extras(self, records: Records) -> dict[str, Array]:
         return family_extras(self.rule, records)
 
-    def means(self, values: Array, records: Records) -> Array:
-        means = self.family.mean(self.predictors(values, records), self.extras(records))
-        if self._mass_level is not None:
-            level = self.responses[0].labels[self._mass_level]
-            means = [np.array([own.level == level], float) for own in self.outputs]
-        shape = (*values.shape[:-1], records.rows)
-        return np.stack([np.broadcast_to(mean, shape) for mean in means], axis=-2)
+    def means_at(self, eta: Sequence[Array], records: Records) -> Sequence[Array]:
+        if self._mass_level is None:
+            return self.family.mean(eta, self.extras(records))
+        level = self.responses[0].labels[self._mass_level]
+        return [np.array([own.level == level], float) for own in self.outputs]
+
+    def mean_auxiliaries(self) -> list[Array]:
+        cuts = self.family.auxiliary.count("cut")
+        if cuts < 3:
+            return super().mean_auxiliaries()
+        # A level lies between an even and an odd cutpoint. One that an end level lacks is stood
+        # in for by the nearest of that kind, in which its derivative is zero.
+        levels = np.arange(cuts + 1)
+        beside = (levels - (levels + parity) % 2 for parity in (0, 1))
+        return [at + 2 * (at < 0) - 2 * (at == cuts) for at in beside]
 
     def survival(self, values: Array, records: Records) -> dict[str, Array | None]:
         y, name = self.response(records), self.responses[0].name
