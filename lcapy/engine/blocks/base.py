@@ -63,6 +63,10 @@ class Block(ABC):
         """Gradient (R, S, P) and curvature (R, S, P, P) for an M-step with no closed form."""
         raise NotImplementedError
 
+    def direct_step(self, theta: Array, sums: Sums, ridge: Array) -> Array | None:
+        """Newton's step from `ascent`, with `ridge` (S,), if it can be had without that matrix."""
+        return None
+
     def positive(self) -> Array:
         """Which parameters must stay above zero."""
         return np.zeros(self.size, bool)

@@ -24,7 +24,9 @@ from lcapy.engine.blocks.base import (
     product,
 )
 from lcapy.engine.blocks.missing_patterns import MissingPatterns
+from lcapy.engine.blocks.unstructured import covariance_step
 
+_MANY_RESPONSES = 8  # from which a free covariance matrix has a quicker step of its own
 _ELEMENTS = 1_000_000  # in the arrays for a batch of missing patterns
 
 
@@ -103,16 +105,13 @@ class NormalEquations(Block):
 
     def ascent(self, theta: Array, sums: Sums) -> tuple[Array, Array]:
         """Scoring with the information that complete rows would have, which is EM's own step."""
-        precision = self.moments(theta).precision
+        moments = self.moments(theta)
+        sums, precision = self._error_sums(moments, sums), moments.precision
         count, split = sums["count"][..., None, None], len(self.response)
         spread = (sums["squares"] - count * precision)[..., self.left, self.right] * self.half
-        gradient = np.concatenate([sums["slopes"][..., self.response, self.column], spread], -1)
         curvature = np.zeros((*theta.shape, self.size))
-        products = sums["products"] * (1 + Block.damping * np.eye(len(self.design)))
-        curvature[..., :split, :split] = (
-            precision[..., self.response[:, None], self.response]
-            * products[..., self.column[:, None], self.column]
-        )
+        slopes, curvature[..., :split, :split] = self._slope_ascent(precision, sums)
+        gradient = np.concatenate([slopes, spread], -1)
         alone = precision[None]
         curvature[..., split:, split:] = count * self._paired(alone, alone)
         if not self.simultaneous:
@@ -126,6 +125,31 @@ class NormalEquations(Block):
             safe = 2 * self._paired(alone, sums["squares"][None])
             curvature[~definite, split:, split:] = safe[~definite]
         return gradient, curvature
+
+    def direct_step(self, theta: Array, sums: Sums, ridge: Array) -> Array | None:
+        size = len(self.values)
+        if self.simultaneous or size < _MANY_RESPONSES or len(self.left) < size * (size + 1) // 2:
+            return None
+        moments = self.moments(theta)
+        sums, precision = self._error_sums(moments, sums), moments.precision
+        gradient, curvature = self._slope_ascent(precision, sums)
+        curvature += ridge[:, None, None] * np.eye(len(self.response))
+        excess = sums["squares"] - sums["count"][..., None, None] * precision
+        spread = covariance_step(precision, excess, sums["count"], ridge)
+        slopes = batched.solve(curvature, gradient[..., None])[..., 0]
+        return np.concatenate([slopes, spread[..., self.left, self.right]], -1)
+
+    def _error_sums(self, moments: Moments, sums: Sums) -> Sums:
+        """The count, and the sums of products among whitened errors and terms."""
+        return sums
+
+    def _slope_ascent(self, precision: Array, sums: Sums) -> tuple[Array, Array]:
+        products = sums["products"] * (1 + Block.damping * np.eye(len(self.design)))
+        curvature = (
+            precision[..., self.response[:, None], self.response]
+            * products[..., self.column[:, None], self.column]
+        )
+        return sums["slopes"][..., self.response, self.column], curvature
 
     def _crossed(self, precision: Array, cross: Array) -> Array:
         """Minus the second derivatives in a slope and a covariance, from sums of term x error.
@@ -263,19 +287,18 @@ class CompleteNormal(NormalEquations, LinearBlock):
         constant = moments.log_determinant + self.constants.sum()
         return -0.5 * np.concatenate([constant, form * (1 + (first != second))], axis=-1)
 
-    def ascent(self, theta: Array, sums: Sums) -> tuple[Array, Array]:
-        moments, (first, second), size = self.moments(theta), self._pairs, len(self.values)
-        totals = np.empty((*theta.shape[:-1], first[-1] + 1, first[-1] + 1))
+    def _error_sums(self, moments: Moments, sums: Sums) -> Sums:
+        (first, second), size = self._pairs, len(self.values)
+        totals = np.empty((*sums["count"].shape, first[-1] + 1, first[-1] + 1))
         totals[..., first, second] = totals[..., second, first] = sums["totals"][..., 1:]
         whitening = moments.precision @ moments.residuals()
         cross = whitening @ totals
-        pieces: Sums = {
+        return {
             "count": sums["count"],
             "slopes": cross[..., size:],
             "squares": cross @ whitening.swapaxes(-1, -2),
             "products": totals[..., size:, size:],
         }
-        return super().ascent(theta, pieces)
 
 
 def _outer(one: Array, other: Array, first: Array, second: Array) -> Array:

@@ -51,24 +51,29 @@ class AffinePart(Part):
 
     def maximize(self, theta: Array, sums: Sequence[Sums], step: Step) -> Array:
         values = theta.take(self.positions, axis=1)
-        pieces = [
-            term.block.ascent(term.parameters(theta), sums[at]) for at, term in self.terms.items()
-        ]
         ridge = 1e-10 * np.abs(sums[next(iter(self.terms))]["count"]).sum(axis=0) + 1e-100
         ridge += step.prior_count
         if self.basis is None:
-            ((gradient, curvature),) = pieces
-            rows = self.gaps[: len(self.gaps) // len(gradient), : gradient.shape[-1]]
-            widths = values.reshape(len(values), len(gradient), -1).swapaxes(0, 1) @ rows.T
-            change = self._newton(gradient, curvature, ridge, rows, widths).swapaxes(0, 1)
+            ((at, term),) = self.terms.items()
+            change = self._free_step(term, term.parameters(theta), sums[at], ridge).swapaxes(0, 1)
             shape = change.shape
             change = _shorten(change, values.reshape(shape), self.positive[: shape[-1]])
             return values + change.reshape(values.shape)
+        pieces = [
+            term.block.ascent(term.parameters(theta), sums[at]) for at, term in self.terms.items()
+        ]
         slope = np.hstack([own.swapaxes(0, 1).reshape(len(theta), -1) for own, _ in pieces])
         bend = self._reduced([own for _, own in pieces], self.basis)
         widths = values @ self.gaps.T
         change = self._newton(slope @ self.basis, bend, ridge, self.free_gaps, widths)
         return values + _shorten(change @ self.basis.T, values, self.positive)
+
+    def _free_step(self, term: Term, own: Array, sums: Sums, ridge: Array) -> Array:
+        """The step for a term's sets (R, S, P), when nothing constrains them."""
+        if (change := term.block.direct_step(own, sums, ridge)) is not None:
+            return change
+        rows = self.gaps[: len(self.gaps) // len(own), : own.shape[-1]]
+        return self._newton(*term.block.ascent(own, sums), ridge, rows, own @ rows.T)
 
     def _reduced(self, curvatures: Sequence[Array], basis: Array) -> Array:
         """The terms' curvatures (R, S, P, P), as one (S, free, free)."""
