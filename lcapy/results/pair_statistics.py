@@ -176,11 +176,21 @@ def _expected(
     records, weights = rows
     means, latents = _class_means(spec, theta, records), list(spec.latents)
     axes = [latents.index(spec.schema.responses[name].latent) for name in spans]
-    found = 0.0
-    for share, classes in zip(shares, np.ndindex(spec.shape), strict=True):
-        own = np.vstack([means[name][classes[at]] for name, at in zip(spans, axes, strict=True)])
-        found += (own * (share * weights)) @ own.T
-    expected = np.asarray(found)
+    axis_of = np.repeat(axes, [span.stop - span.start for span in spans.values()])
+    by_axis = {
+        axis: np.hstack([means[name] for name, at in zip(spans, axes, strict=True) if at == axis])
+        for axis in dict.fromkeys(axes)
+    }
+    cells = (shares * weights).reshape(*spec.shape, records.rows)
+    expected = np.zeros((len(axis_of), len(axis_of)))
+    # Two items depend on two latent variables at most, so the others are summed out first.
+    for one, other in itertools.combinations_with_replacement(sorted(by_axis), 2):
+        mass = cells.sum(axis=tuple(set(range(len(latents))) - {one, other}))
+        rule = "kn,kan->kan" if one == other else "kjn,jan->kan"
+        weighted = np.einsum(rule, mass, by_axis[other])
+        table = sum(own @ theirs.T for own, theirs in zip(by_axis[one], weighted, strict=True))
+        expected[np.ix_(axis_of == one, axis_of == other)] = table
+        expected[np.ix_(axis_of == other, axis_of == one)] = np.transpose(table)
     for joint in spec.measurements:  # these are not independent within a class
         if isinstance(joint, Associated) and joint.group in (None, group):
             for a, b in itertools.combinations([n for n in spans if n in _names(joint)], 2):
