@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _COUNTS = ("poisson", "nbinomial", "binomial")
 _MOST_ROWS = 2_000  # more add nothing that the eye can see to a curve
+_MOST_VALUES = 2_000_000  # of the rows that are copied for a batch of points
 _CURVE_POINTS = 240
 _MOST_COUNT_BINS = 120
 
@@ -173,8 +174,12 @@ def _above(own: Measurement, values: Array, name: str, rows: Rows, points: Array
         quantiles = total[-1] * (np.arange(_MOST_ROWS) + 0.5) / _MOST_ROWS
         chosen = order[np.searchsorted(total, quantiles)]
         weights = np.full(_MOST_ROWS, total[-1] / _MOST_ROWS)
-    records = rows.records.take(np.tile(chosen, len(points)))
-    y = np.repeat(np.append(np.nextafter(points[:-1], -np.inf), points[-1]), len(chosen))
-    above = own.survival(values, replace(records, values={**records.values, name: y}))[name]
-    assert above is not None
-    return above.reshape(len(points), -1) @ weights
+    bounds = np.append(np.nextafter(points[:-1], -np.inf), points[-1])
+    values_held = len(points) * len(chosen) * sum(1 for _ in rows.records.arrays())
+    found = []
+    for some in np.array_split(bounds, min(1 + values_held // _MOST_VALUES, len(bounds))):
+        records, y = rows.records.take(np.tile(chosen, len(some))), np.repeat(some, len(chosen))
+        above = own.survival(values, replace(records, values={**records.values, name: y}))[name]
+        assert above is not None
+        found.append(above.reshape(len(some), -1) @ weights)
+    return np.concatenate(found)
