@@ -118,7 +118,7 @@ def information(model: Model, theta: Array, basis: Matrix) -> Information:
 
 def unit_scores(model: Model, theta: Array, basis: Matrix) -> Iterator[tuple[slice, Array]]:
     """Runs of units, each with its unweighted scores in the directions `basis`, (directions, n)."""
-    transposed = basis.T
+    transposed = matrices.compact(basis).T
     with np.errstate(all="ignore"):
         densities = Workspace(model).joint(theta)
     for units in _slices(model):

@@ -39,7 +39,9 @@ def dense(matrix: Matrix) -> Array:
 
 
 def compact(matrix: Matrix) -> Matrix:
-    return dense(matrix) if matrix.shape[0] * matrix.shape[1] <= _DENSE_UP_TO else matrix
+    """The dense form of a matrix that is small, or too full for sparse products to be quicker."""
+    size = matrix.shape[0] * matrix.shape[1]
+    return dense(matrix) if size <= _DENSE_UP_TO or 10 * matrix.size > size else matrix
 
 
 def rows_in_use(matrix: Array) -> slice | Array:
