@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import lcapy as lc
+from lcapy.results import saturated
 
 MODEL = "a + b + c + d + e ~ 1 | C(2)"
 
@@ -76,3 +77,16 @@ def test_a_skipped_question_is_no_local_dependence():
     for a, e in itertools.product((0, 1), repeat=2):
         completed = weights @ ((filled["a"] == a) & (filled["e"] == e))
         assert found.cells["observed"]["a", "e", str(a), str(e)] == pytest.approx(completed)
+
+
+def test_holding_settled_cells_still_reaches_the_same_table(monkeypatch):
+    rng = np.random.default_rng(0)
+    codes = np.where(rng.random((12, 3000)) < 0.08, -1, rng.integers(2, size=(12, 3000)))
+    codes, weights = np.unique(codes, axis=1, return_counts=True)
+    quick = saturated.saturate(codes, weights.astype(float), (2,) * 12)
+    monkeypatch.setattr(saturated, "_FEW_ENTRIES", 10**9)
+    plain = saturated.saturate(codes, weights.astype(float), (2,) * 12)
+    assert (quick.counts != plain.counts).any()
+    assert weights @ quick.logs == pytest.approx(weights @ plain.logs, abs=1e-6)
+    np.testing.assert_allclose(quick.logs, plain.logs, atol=1e-5)
+    np.testing.assert_allclose(quick.counts, plain.counts, atol=1e-4)
