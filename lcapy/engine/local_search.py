@@ -22,7 +22,8 @@ from lcapy.engine.race import (
 from lcapy.engine.starts import Pilot
 
 _PATIENCE = 1.5  # variations that may fail in a row, for each random start
-_RUGGED_PATIENCE = 4  # where several maxima are nearly level with the best, and so may hide another
+# Bolder ones that follow in a thorough search; more where nearly level maxima may hide another.
+_FURTHER, _RUGGED_FURTHER = 64, 320
 _THOROUGH = 100  # with this many starts, small classes are looked for even if the starts agree
 _LARGE_PILOT = 5_000
 
@@ -52,7 +53,7 @@ def local_search(
     agreed &= pilot.smallest_class(found.maxima[0].theta) > tiny
     if pilot.model.units < problem.model.units:
         pilot = Pilot(problem, 2 * PILOT if agreed else _LARGE_PILOT, pilot.null)
-    failures = 0
+    failures, patience = 0, np.clip(_PATIENCE * starts, 48, 1_000)
     for _ in range(40):
         best, *rest = thinned(found.maxima, noise)
         count = max(starts // 4, 4) if agreed else int(np.clip(starts // 2, 16, 64))
@@ -62,7 +63,10 @@ def local_search(
         if agreed:
             tried = [warmed(problem, np.vstack([best.theta, *tried]), tick)[0]]
         if (not agreed or starts >= _THOROUGH) and prospecting.applies(problem):
-            tried.append(prospecting.prospect(pilot, rng, best.theta, 12 * count, count // 4))
+            several = failures >= patience
+            tried.append(
+                prospecting.prospect(pilot, rng, best.theta, 12 * count, count // 4, several)
+            )
         found, gain = _raced(
             problem, workspace, found, np.vstack(tried), short if agreed else 300, tick
         )
@@ -71,9 +75,8 @@ def local_search(
         else:
             failures += count
         rivals = sum(own.llf > best.llf - 1 for own in rest)
-        rugged = starts >= _THOROUGH and rivals >= 3
-        patience = _RUGGED_PATIENCE if rugged else _PATIENCE
-        if agreed or failures >= np.clip(patience * starts, 48, 1_000):
+        further = _RUGGED_FURTHER if rivals >= 3 else _FURTHER
+        if agreed or failures >= patience + further * (starts >= _THOROUGH):
             break
     return found
 

@@ -94,14 +94,16 @@ def applies(problem: Problem) -> bool:
     return len(model.shape) == 1 and model.cells > 2 and alike and not space.shares_variances
 
 
-def prospect(pilot: Pilot, rng: np.random.Generator, theta: Array, seeds: int, kept: int) -> Array:
-    """Starts (at most `kept`, parameters) in which small classes give way to promising ones.
+def prospect(
+    pilot: Pilot, rng: np.random.Generator, theta: Array, seeds: int, kept: int, several: bool
+) -> Array:
+    """Starts (at most `kept`, parameters) in which a small class gives way to a promising one.
 
-    Up to three go at once, since a better maximum may need two to merge and leave room for another.
+    `several` gives up two or three at once, since the better maximum may need two classes to merge.
     """
     joint = log_joint(pilot.model, theta)
     shares = special.softmax(joint, axis=0) @ pilot.share + 1e-12
-    count = min(rng.choice([1, 2, 3], p=[0.3, 0.35, 0.35]), len(shares) - 2)
+    count = min(rng.integers(2, 4), len(shares) - 2) if several else 1
     victims = rng.choice(len(shares), count, replace=False, p=shares**-2.5 / (shares**-2.5).sum())
     joint[victims] = -np.inf
     if count > 1:
