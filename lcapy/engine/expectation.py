@@ -196,8 +196,10 @@ class Workspace:
             for factor, posterior, statistics, used in zip(
                 self.factors, posteriors, chunk.statistics, chunk.used, strict=True
             ):
-                found[factor] = np.zeros((*posterior.shape[:-1], factor.height))
-                found[factor][..., used] = product(posterior, statistics.T)
+                found[factor] = totals = product(posterior, statistics.T)
+                if not isinstance(used, slice):
+                    found[factor] = np.zeros((*posterior.shape[:-1], factor.height))
+                    found[factor][..., used] = totals
                 for at in factor.general:
                     own = chunk.model.terms[at].to_rows(posterior[factor.index[at]])
                     found.update({(at, key): sums for key, sums in summarizers[at](own).items()})

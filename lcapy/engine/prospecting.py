@@ -103,7 +103,7 @@ def prospect(
     """
     joint = log_joint(pilot.model, theta)
     shares = special.softmax(joint, axis=0) @ pilot.share + 1e-12
-    count = min(rng.integers(2, 4), len(shares) - 2) if several else 1
+    count = min(int(rng.integers(2, 4)), len(shares) - 2) if several else 1
     victims = rng.choice(len(shares), count, replace=False, p=shares**-2.5 / (shares**-2.5).sum())
     joint[victims] = -np.inf
     if count > 1:

@@ -143,11 +143,12 @@ class Ordinal(_Levels):
     def mean(self, eta: Sequence[Array], extras: Extras) -> Sequence[Array]:
         link = LINKS[self.link]
         ends = [cut - eta[0] for cut in eta[1:]]
+        below, above = [*map(link.cdf, ends)], [*map(link.sf, ends)]
         middle = [
-            np.where(a + b > 0, link.sf(a) - link.sf(b), link.cdf(b) - link.cdf(a))
-            for a, b in pairwise(ends)
+            np.where(ends[a] + ends[b] > 0, above[a] - above[b], below[b] - below[a])
+            for a, b in pairwise(range(len(ends)))
         ]
-        return [link.cdf(ends[0]), *middle, link.sf(ends[-1])]
+        return [below[0], *middle, above[-1]]
 
     def survival(self, y: Array, eta: Sequence[Array], extras: Extras) -> Array:
         above = sum(share * (level > y) for level, share in enumerate(self.mean(eta, extras)))

@@ -12,6 +12,8 @@ import pandas as pd
 from lcapy.arrays import Array
 from lcapy.design.binding import Design, bind
 from lcapy.engine import search, threads
+from lcapy.engine.expectation import Workspace
+from lcapy.engine.race import race_starts
 from lcapy.errors import ModelError, suggest
 from lcapy.report.table import Table
 from lcapy.results import labels, marginals, ordering
@@ -156,11 +158,9 @@ def _starts(design: Design, sources: list[Fit]) -> Array:
 
 
 def _can_beat(design: Design, starts: Array, known: Fit) -> bool:
-    for theta in starts:
-        try:
-            found = search.from_start(design.problem, theta)
-        except ModelError:  # one group's zeros can make another's rows impossible
-            continue
-        if not found.degenerate and found.solution.llf > known.llf + search.SAME:
-            return True
-    return False
+    problem, least = design.problem, known.llf + search.SAME
+    with threads.numerics():
+        rough = race_starts(problem, Workspace(problem.model), starts, 1, None, known.llf).maxima
+    return any(
+        own.llf > least and not search.from_start(problem, own.theta).degenerate for own in rough
+    )

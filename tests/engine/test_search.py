@@ -6,9 +6,10 @@ import pytest
 
 import lcapy as lc
 from benchmarks import hard_problems, workloads
-from lcapy.engine import newton, search, threads
+from lcapy.engine import expectation, newton, search, threads
 from lcapy.engine.collapse import collapsed
 from lcapy.engine.expectation import Workspace
+from lcapy.engine.prospecting import prospect
 from lcapy.engine.starts import Pilot
 from tests.engine.models import MODELS, problem
 
@@ -34,6 +35,23 @@ def test_a_class_of_a_dozen_rows_in_five_thousand_is_found(seed):
     with pytest.warns(lc.LcapyWarning, match="not_replicated"):
         fit = lc.fit("y1..y20 ~ 1 | C(7)", data, starts=50, seed=seed, progress=False)
     assert fit.llf > -63888.155  # 600 random starts reach -63890.35 at best
+
+
+def test_prospecting_can_place_two_small_classes_at_once():
+    rng, member = np.random.default_rng(0), np.repeat(np.arange(4), [600, 600, 15, 15])
+    yes = np.array([[0.1] * 16, [0.9] * 16, [0, 1] * 8, [1, 0] * 8])[member]
+    data = pd.DataFrame(1 * (rng.random(yes.shape) < yes)).add_prefix("y")
+    fit = lc.fit("y0..y15 ~ 1 | C(4)", data, progress=False)
+    own = fit.design.problem
+    with threads.numerics():
+        pilot = Pilot(own, 2_000)
+        posterior = expectation.normalize(expectation.log_joint(own.model, fit.theta))[1]
+        large = posterior[np.argsort(posterior @ own.model.weights)[2:]] + 1e-6
+        copies = pilot.fit(fit.theta[None], [large[[0, 1, 0, 1], None]])[0]
+        rounds = [prospect(pilot, rng, copies, 200, 8, several=True) for _ in range(4)]
+        llf = expectation.Workspace(own.model).expect(np.vstack([copies, *rounds])).llf
+    assert llf[0] < fit.llf - 300
+    assert llf.max() > fit.llf - 2
 
 
 def test_classes_too_far_apart_for_single_precision_are_exact():
