@@ -199,10 +199,12 @@ def _rules(name: str, equations: Sequence[Equation], latent: Latent) -> tuple[Ru
     rules = [replace(by_class[own[0]], classes=tuple(own)) for own in alike.values()]
     # A point mass is recorded as the other classes are. Among survival times, it is the cured.
     shared = {k: v for rule in rules[::-1] for k, v in rule.options.items() if k in RECORDED}
+    masses = [rule for rule in rules if rule.options.get("family") == "pointmass"]
+    uppers = {None, *(rule.options.get("upper") for rule in rules if rule not in masses)}
+    if any(rule.options.get("upper") not in uppers for rule in masses):
+        raise ModelError(f"The pointmass of {name!r} takes upper= from the other classes. Move it.")
     return tuple(
-        replace(rule, options={**shared, **rule.options})
-        if rule.options.get("family") == "pointmass"
-        else rule
+        replace(rule, options={**shared, **rule.options}) if rule in masses else rule
         for rule in rules
     )
 

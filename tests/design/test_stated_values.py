@@ -72,6 +72,12 @@ def test_only_an_exact_value_lies_on_a_pointmass_among_intervals(data, tmp_path)
     assert ((drawn.true_C == 1) == ((drawn.y == 0) & (drawn.high == 0))).all()
 
 
+def test_a_pointmass_cannot_have_intervals_of_its_own(data):
+    frame = data.assign(y=data.y.clip(0), high=data.y.clip(0) + 1)
+    with pytest.raises(lc.ModelError, match="takes upper= from the other classes"):
+        lc.fit("y ~ 0 | C(2)[1], family=pointmass, upper=high; y ~ 1 | C[2]", frame)
+
+
 @pytest.mark.filterwarnings("ignore:rows_dropped")
 def test_a_drawn_value_that_equals_a_missing_code_is_data():
     rng = np.random.default_rng(0)
