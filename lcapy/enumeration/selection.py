@@ -17,6 +17,7 @@ from lcapy.enumeration.candidates import Key
 from lcapy.errors import DataError, LcapyError, ModelError, listing
 from lcapy.graph import ModelGraph, class_count
 from lcapy.results import estimation, labels, replicates, unobserved
+from lcapy.results.comparison import PSEUDOLIKELIHOODS
 from lcapy.results.fit import Fit
 from lcapy.results.keywords import settings_of
 from lcapy.results.run import Effort, whole
@@ -26,7 +27,6 @@ _FORMS = {
     "mplus": "Mplus's form, with sandwich covariances",
     "vuong": "Vuong's form, with the inverse information",
 }
-_PSEUDO = "These are pseudolikelihoods; the criteria ignore the design effect."
 
 
 def select(
@@ -183,7 +183,7 @@ class _Comparison:
             "* marks each criterion's best row. The Bayes factor sets a row against the next, and "
             "the tests set it against one class fewer.",
             f"VLMR and LMR are in {_FORMS[self.form]}.",
-            *[_PSEUDO] * first.spec.schema.settings.complex_sample,
+            *[PSEUDOLIKELIHOODS] * first.spec.schema.settings.complex_sample,
             *(f"Classes {listing(rows, 12)}: {text}" for text, rows in self.remarks.items()),
             *map(str, first.run.findings),
         ]

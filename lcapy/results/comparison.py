@@ -17,6 +17,7 @@ from lcapy.results.evidence import difference
 from lcapy.results.fit import Fit
 from lcapy.results.verdict import HypothesisTest
 
+PSEUDOLIKELIHOODS = "These are pseudolikelihoods; the criteria ignore the design effect."
 _ROUNDING = 1e-5  # in a log likelihood
 _DOUBTS = ("not_converged", "not_replicated", "not_identified", "degenerate")
 
@@ -184,7 +185,7 @@ def compare(fits: Sequence[Fit] | Mapping[Hashable, Fit]) -> Table:
         if own.run.chosen:
             notes.append(f"Model {name} is not at the best maximum found.")
     if any(own.spec.schema.settings.complex_sample for own in fits.values()):
-        notes.append("These are pseudolikelihoods; the criteria ignore the design effect.")
+        notes.append(PSEUDOLIKELIHOODS)
     formats: dict[Hashable, str] = dict.fromkeys(["llf", "entropy", *criteria], ".3f")
     formats["nobs"] = ",.10g"
     return Table(frame, "Information criteria", notes=notes, flags=flags, formats=formats)
