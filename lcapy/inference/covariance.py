@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from lcapy.arrays import Array
-from lcapy.inference.identification import Geometry
+from lcapy.inference.identification import ALONG_RIDGE, Geometry
 
 BOUNDARY, CONSTRAINED, NOT_IDENTIFIED = "boundary", "constrained", "not identified"
 STEP = 1e-5  # of central differences
@@ -81,7 +81,7 @@ class Covariance:
         # What is left of a derivative whose terms cancel is rounding, not variation.
         status[length <= 1e-8 * _norms(magnitudes @ abs(free))] = CONSTRAINED
         if geometry.flat.shape[1]:
-            status[_norms(loadings @ geometry.flat) > 1e-3 * length] = NOT_IDENTIFIED
+            status[_norms(loadings @ geometry.flat) > ALONG_RIDGE * length] = NOT_IDENTIFIED
         if boundary.shape[1]:
             reach = _norms(jacobian @ boundary)
             ordinary = np.sqrt(loadings**2 @ geometry.scale**-2)

@@ -10,23 +10,23 @@ import numpy as np
 from scipy import linalg, sparse
 
 from lcapy.arrays import Array
-from lcapy.design import assemble
+from lcapy.design import assemble, outcomes
 from lcapy.design.binding import Design
 from lcapy.design.components.item import Item
 from lcapy.design.components.membership import Membership
 from lcapy.design.components.regressed import Predicted
 from lcapy.design.feasible import feasible
-from lcapy.design.patterns import collapse
-from lcapy.design.records import Records
 from lcapy.design.spec import Spec
 from lcapy.engine.expectation import Workspace
 from lcapy.engine.information import unit_scores
 from lcapy.engine.matrices import Matrix, dense
 from lcapy.engine.newton import Solution
 
+ALONG_RIDGE = 1e-3  # the share of a quantity's variation that makes it unidentified
 _NO_INFORMATION = 1e-8  # for each case, even if classes were observed
 _FLAT = 1e-7  # the share of that information which is left when they are not
-_MOST_CELLS = 5_000
+_MOST_CELLS = 5_000  # of the responses' table
+_MOST_OUTCOMES, _MOST_WORK = 200_000, 10**9  # over all cases; work is outcomes * parameters ** 2
 _PROBE = 0.01  # in standard errors
 
 
@@ -66,7 +66,11 @@ def examine(design: Design, solution: Solution) -> Geometry:
     if null is None:
         return found
     flat = found.flat
-    if null[0] > found.count - found.rank:
+    loadings = found.free[np.flatnonzero(null[1])]
+    lengths = np.sqrt(loadings.multiply(loadings).sum(axis=1))
+    # Close to its end, a ridge moves little but the coefficient that is on its way to infinity.
+    unmoved = np.linalg.norm(loadings @ flat, axis=1) < ALONG_RIDGE * lengths
+    if null[0] > found.count - found.rank or unmoved.any():
         # The ridge ends at a boundary, which hides it: withhold all that it could involve.
         involved = np.flatnonzero(abs(found.free).T @ null[1])
         flat = np.hstack([flat, np.eye(len(flat))[:, involved]])
@@ -197,21 +201,6 @@ def has_predictors(spec: Spec) -> bool:
     return any(terms.variables for terms in spec.schema.terms.values())
 
 
-def full_table(spec: Spec) -> Records:
-    """One row for each cell of the cross-table, in each group."""
-    shape = table_shape(spec)
-    assert shape is not None
-    cells = np.indices((len(spec.schema.groups or "1"), *shape), np.int8).reshape(
-        len(shape) + 1, -1
-    )
-    values = dict(zip(spec.schema.responses, cells[1:], strict=True))
-    designs = {
-        text: np.ones((len(terms.names), cells.shape[1]))
-        for text, terms in spec.schema.terms.items()
-    }
-    return Records(cells.shape[1], values, designs, group=cells[0] if spec.schema.groups else None)
-
-
 def _identified_by_theorem(spec: Spec) -> bool:
     """Whether this is a plain latent class model that is known to be generically identified.
 
@@ -230,31 +219,20 @@ def _identified_by_theorem(spec: Spec) -> bool:
     return sum(min(own, classes) for own in patterns) >= 2 * classes + 2
 
 
-def _possible_rows(design: Design, cells: int) -> Records | None:
-    """Each cell of the cross-table at each pattern of the predictors, unless those are too many."""
-    spec, records = design.spec, design.sample.records
-    if not has_predictors(spec):
-        return full_table(spec) if cells * len(spec.schema.groups or "1") <= _MOST_CELLS else None
-    if any(set(terms.variables) & set(records.values) for terms in spec.schema.terms.values()):
-        return None  # in a path model, the predictors change with the cell
-    given = Records(records.rows, designs=records.designs, group=records.group)
-    first = collapse(given.arrays(), given.rows)[0]
-    if len(first) * cells > _MOST_CELLS or any(np.isnan(own).any() for own in given.arrays()):
-        return None
-    values = full_table(spec).take(np.tile(np.arange(cells), len(first))).values
-    return replace(given.take(first.repeat(cells)), values=values)
-
-
-def _generic_point(design: Design, rows: Records) -> Array:
+def _generic_point(design: Design) -> Array:
     """Random parameters, at which classes differ clearly but no row's probability is extreme."""
-    spec, problem = design.spec, design.problem
+    spec, problem, rows = design.spec, design.problem, design.sample.records
     reach = np.ones(spec.size)
+
+    def largest(terms: Array) -> Array:
+        return np.asarray(np.nanmax(np.abs(terms), axis=1))
+
     for own in spec.components:
         if isinstance(own, Predicted):
             for side, slot in zip(own.sides, own.slots, strict=False):
-                reach[own.positions[:, slot]] = np.abs(side.design(rows)).max(axis=1)
+                reach[own.positions[:, slot]] = largest(side.design(rows))
         elif isinstance(own, Membership) and own.scaling is not None:
-            reach[own.positions] = np.tile(np.abs(own.design(rows)).max(axis=1), len(own.classes))
+            reach[own.positions] = np.tile(largest(own.design(rows)), len(own.classes))
     jitter = np.random.default_rng(0).uniform(0.1, 1, spec.size)
     moved = problem.initial + 4 * (jitter - 0.55) / reach
     generic = np.where(spec.constraints.simplex >= 0, jitter**2, moved)
@@ -263,23 +241,29 @@ def _generic_point(design: Design, rows: Records) -> Array:
 
 def _structural_null(design: Design, count: int) -> tuple[int, Array] | None:
     """The rank deficit of the Jacobian at a generic point, and the parameters that it involves."""
-    spec, shape = design.spec, table_shape(design.spec)
-    if shape is None or math.prod(shape) > _MOST_CELLS:
+    spec, records = design.spec, design.sample.records
+    responses, full_rank = spec.schema.responses, (0, np.zeros(spec.size, bool))
+    cells = math.prod(len(own.levels or "1") for own in responses.values())
+    if not outcomes.are_finite(spec) or cells > _MOST_CELLS:
         return None
-    if _identified_by_theorem(spec):
-        return 0, np.zeros(spec.size, bool)
-    table, problem = _possible_rows(design, math.prod(shape)), design.problem
-    if table is None:
+    if _identified_by_theorem(spec) and np.all([*map(records.observed, responses)], axis=0).any():
+        return full_rank
+    most = min(_MOST_OUTCOMES, _MOST_WORK // count**2)
+    possible = outcomes.outcomes(design, max(most, _MOST_CELLS))
+    if possible is None:
         return None
-    model = assemble.model(spec, assemble.Units(table, np.ones(table.rows)))
-    theta = _generic_point(design, table)
-    basis = problem.space.tangent(theta).basis
-    scores = np.hstack([own for _, own in unit_scores(model, theta, basis)])
-    if not np.isfinite(scores).all():
-        return None
-    scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-300
-    left, singular, _ = np.linalg.svd(np.asarray(np.linalg.qr(scores.T, mode="r")).T)
-    rank = int((singular > 1e-10).sum())
+    theta = _generic_point(design)
+    basis = design.problem.space.tangent(theta).basis
+    root = np.zeros((0, basis.shape[1]))
+    for units in possible.batches(_MOST_CELLS):
+        scores = [own.T for _, own in unit_scores(assemble.model(spec, units), theta, basis)]
+        if not all(np.isfinite(own).all() for own in scores):
+            return None
+        root = np.asarray(np.linalg.qr(np.vstack([root, *scores]), mode="r"))
+        left, singular, _ = np.linalg.svd((root / (np.linalg.norm(root, axis=0) + 1e-300)).T)
+        rank = int((singular > 1e-10).sum())
+        if rank == count:
+            return full_rank
     if rank < count and ((singular > 1e-13) & (singular < 1e-7)).any():
         return None  # values that fade away without a gap may be merely weak
     return count - rank, np.abs(basis @ left[:, rank:]).sum(axis=1) > 1e-7

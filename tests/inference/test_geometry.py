@@ -53,6 +53,65 @@ def test_a_ridge_that_ends_at_a_boundary_is_found_with_predictors(seed):
     assert np.isnan(fit.bse["C~1[2]"])
 
 
+def waves(data, count):
+    return data.reset_index().melt("index", [f"y{at + 1}" for at in range(count)], "t", "y")
+
+
+def with_gaps(data):
+    return data.assign(odd=np.where(data.index % 7, data.index % 2, np.nan), gap=data.x.shift())
+
+
+@pytest.mark.filterwarnings("ignore::lcapy.LcapyWarning")
+@pytest.mark.parametrize("seed", [1, 3])
+@pytest.mark.parametrize("side", ["y1", "y1:region", "odd", "gap", "x", "1, offset=x", None])
+def test_goodmans_ridge_is_found_in_other_forms(side, seed):
+    """A response that is alike in all classes, or the long form, does not make up its deficit."""
+    data = with_gaps(survey(300, seed))
+    if side is None:
+        fit = lc.fit("y ~ t | C(3)", waves(data, 4), id="index")
+    else:
+        fit = lc.fit(f"y1..y4 ~ 1 | C(3); female ~ {side}, equal=all", data)
+        alone = lc.fit(f"female ~ {side}", data).bse
+        np.testing.assert_allclose(fit.bse[alone.index + "[1]"], alone, rtol=1e-5)
+    assert "not_identified" in [finding.code for finding in fit.diagnostics]
+    assert fit.covariance.geometry.rank == fit.n_params - 1
+    assert fit.lcprob().frame["std_err"].isna().all()
+
+
+def deficit(model, data, **settings):
+    design = bind(lc.parse(model), data, Settings(**settings))
+    count = design.problem.space.tangent(design.problem.initial).basis.shape[1]
+    return identification._structural_null(design, count)[0]
+
+
+@pytest.mark.parametrize(("trials", "classes"), [(2, 2), (3, 2), (4, 3), (5, 3), (4, 4)])
+def test_repeated_trials_determine_as_many_parameters_as_there_are_trials(trials, classes):
+    expected, long = max(2 * classes - 1 - trials, 0), waves(survey(60), trials)
+    long = long[(long["index"] % 3 > 0) | (long.t == "y1")]  # shorter persons add nothing
+    assert deficit(f"y ~ 1 | C({classes})", long, id="index") == expected
+    sums = long.groupby("index").y.agg(["sum", "size"])
+    assert deficit(f"sum ~ 1 | C({classes}), family=binomial, trials=size", sums) == expected
+
+
+def test_one_long_person_or_complete_row_removes_the_deficit():
+    long = waves(survey(60), 3)
+    assert deficit("y ~ 1 | C(2)", long[(long["index"] == 5) | (long.t != "y3")], id="index") == 0
+    data = survey(60).copy()
+    data.loc[1:30, ["y1", "y2"]] = data.loc[31:, ["y3", "y4"]] = np.nan
+    assert deficit("y1..y4 ~ 1 | C(2)", data) == 0
+    assert deficit("y1..y4 ~ 1 | C(2)", data[1:]) == 9 - 2 * 3  # two tables of four cells
+
+
+def test_a_path_model_has_the_rank_of_its_table():
+    data = survey(200).assign(word=lambda d: np.where(d.y1, "yes", "no"))
+    assert deficit("y1..y3 ~ 1 | C(2); y2 ~ y1", data) == 9 - 7
+    assert deficit("word + y2 + y3 ~ 1 | C(2); y2 ~ word", data) == 9 - 7
+    assert deficit("y1..y5 ~ 1 | C(2); y2 ~ y1", data) == 0
+    pairs = data.assign(pair=data.index // 2)
+    assert deficit("y1 ~ 1 | C(2); y2 ~ y1", pairs, id="pair") == 7 - 6  # two draws of four cells
+    assert deficit("y1..y5 ~ 1 | C(2); y1 ~ odd; y2 ~ y1 * gap", with_gaps(data)) == 0
+
+
 @pytest.mark.parametrize(
     "model",
     [
