@@ -100,7 +100,7 @@ def outcomes(design: Design, most: int) -> Outcomes | None:
         return None
     kinds = collapse(_given(spec, records, variables), records.rows)[1]
     rows = np.lexsort((kinds, owner))
-    rows = rows[(choices > 1).any(axis=0)[rows]]
+    rows = rows[choices.max(axis=0)[rows] > 1]
     if not len(rows):
         return None
     slot = np.arange(len(rows)) - owner[rows].searchsorted(owner[rows])

@@ -33,6 +33,7 @@ class Digest:
     tallies: Mapping[tuple[str, int | None], tuple[Array, float]]  # by latent variable and group
     total_entropy: float
     fingerprint: Array  # by which two fits are known to be of the same data
+    intervals: Mapping[str, Array] | None  # the same for censoring; None if the file lacks it
     tests: ChiSquared
     maxima: pd.DataFrame
     findings: tuple[Diagnostic, ...] | None  # None once the classes that they name have changed

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from lcapy.results.fit import Fit
 
 _SAME_ROWS = "Drop the rows that either model leaves out, then fit both again."
+_SAME_LIMITS = "Give both the same upper=, lcensor= and rcensor=."
 _CENSORING = ("lcensor", "rcensor", "upper")
 
 
@@ -45,22 +47,48 @@ def difference(a: Fit, b: Fit) -> str:
             f"one gives a density where the other gives a probability, at the pointmass of "
             f"{listing(sorted(odd))}. Give both the same pointmass."
         )
-    if a.bound is None or b.bound is None:
-        return ""
-    if _other_rows(a, b):
+    if a.bound is not None and b.bound is not None and _other_rows(a, b):
         return f"they use as many rows, but not the same ones. {_SAME_ROWS}"
+    return _other_intervals(a, b)
+
+
+def _other_intervals(a: Fit, b: Fit) -> str:
+    """How two fits censor or bracket a response differently, or why that cannot be told."""
+    one, other = intervals(a), intervals(b)
     for name in a.spec.schema.responses:
-        mine, theirs = _intervals(a, name), _intervals(b, name)
-        if mine.any() and theirs.any() and not np.allclose(mine, theirs, rtol=1e-11, atol=0):
+        if one is not None and other is not None:
+            both = name in one and name in other
+            if both and not np.allclose(one[name], other[name], rtol=1e-11, atol=0):
+                return f"{name!r} lies in different intervals in each. {_SAME_LIMITS}"
+            continue
+        mine, theirs = _limits(a, name), _limits(b, name)
+        if mine and theirs and (mine != theirs or any(isinstance(at, str) for _, at in mine)):
             return (
-                f"{name!r} lies in different intervals in each. Give both the same upper=, "
-                "lcensor= and rcensor=."
+                f"one was saved without a record of the intervals in which {name!r} lies, so they "
+                f"may differ. {_SAME_LIMITS} Fit the saved one again, with start= that fit."
             )
     return ""
 
 
+def _limits(fit: Fit, name: str) -> set[tuple[str, str | float]]:
+    """The options that censor or bracket a response, each with its column or number."""
+    rules = fit.spec.schema.responses[name].rules
+    return {pair for rule in rules for pair in rule.columns.items() if pair[0] in _CENSORING}
+
+
+def intervals(fit: Fit) -> Mapping[str, Array] | None:
+    """For each response that has censored or bracketed values, sums (4,) of their hashes.
+
+    Saved files hold them, so the hash must never change. Those of release 0.1.0 give None.
+    """
+    if fit.stored is not None:
+        return fit.stored.intervals
+    responses = fit.spec.schema.responses.values()
+    sums = {r.name: _intervals(fit, r.name) for r in responses if any(o.columns for o in r.rules)}
+    return {name: own for name, own in sums.items() if own.any()}
+
+
 def _intervals(fit: Fit, name: str) -> Array:
-    """Sums of hashes of a response's censored and bracketed values; zeros if it has none."""
     sample, response = fit.design.sample, fit.spec.schema.responses[name]
     records, hashes = sample.records, np.zeros(sample.records.rows, np.uint64)
     for rule, family in zip(response.rules, response.families, strict=True):

@@ -48,7 +48,8 @@ def write(fit: Fit) -> Json:
             for group, _ in classification.tallied_groups(spec)
         ],
         "entropy": goodness.total_entropy(fit),
-        "fingerprint": evidence.fingerprint(fit) if fit.stored is None else fit.stored.fingerprint,
+        "fingerprint": evidence.fingerprint(fit),
+        "intervals": evidence.intervals(fit),
         "tests": {
             "G2": tests.G2,
             "X2": tests.X2,
@@ -91,6 +92,7 @@ def read(found: Json, spec: Spec, columns: Sequence[str]) -> Digest:
         count = spec.latents[entry["latent"]]
         counts = floats(entry["counts"], count, count)
         tallies[entry["latent"], entry["group"]] = counts, float(entry["entropy"])
+    intervals = found.get("intervals")
     return Digest(
         columns=tuple(columns),
         cases=dict(zip(groups, map(float, found["cases"]), strict=True)),
@@ -99,6 +101,7 @@ def read(found: Json, spec: Spec, columns: Sequence[str]) -> Digest:
         tallies=tallies,
         total_entropy=float(found["entropy"]),
         fingerprint=floats(found["fingerprint"], 3, 4),
+        intervals=intervals and {name: floats(own, 4) for name, own in intervals.items()},
         tests=goodness.ChiSquared(
             tests["G2"], tests["X2"], tests["df"], tests["p"], tests["withheld"]
         ),

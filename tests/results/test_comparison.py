@@ -1,4 +1,5 @@
 import dataclasses
+import json
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import lcapy as lc
+from lcapy.saving.files import checksum
 from tests.inference.samples import MODEL, survey
 
 SMALL, LARGE = "score ~ x", "score ~ x + female + region"
@@ -122,16 +124,51 @@ def test_a_pointmass_is_not_compared_with_a_density_at_its_value(tmp_path):
         assert len(lc.compare(fits).frame) == 2
 
 
-def test_fits_that_bracket_or_censor_a_response_differently_are_refused():
-    data = survey()
-    data = data.assign(y=np.floor(data.score))
-    data = data.assign(near=data.y + 1, far=data.y + 2, floor=-0.5)
-    for one, other in (("upper=near", "upper=far"), ("lcensor=-0.5", "lcensor=-0.1")):
+def bracketed():
+    data = survey().assign(y=lambda d: np.floor(d.score))
+    return data.assign(near=data.y + 1, far=data.y + 2, floor=-0.5)
+
+
+def reloaded(fit, folder, recorded=True):
+    """The fit from a file, which if not `recorded` lacks the intervals, as 0.1.0's do."""
+    path = folder / "fit.json"
+    fit.save(path)
+    if not recorded:
+        found = json.loads(path.read_text())
+        del found["fit"]["sample"]["intervals"]
+        path.write_text(json.dumps(found | {"sha256": checksum(found["fit"])}))
+    lc.load(path).save(path)
+    return lc.load(path)
+
+
+@pytest.mark.parametrize("saved", [0, 1, 2])
+def test_fits_that_bracket_or_censor_a_response_differently_are_refused(saved, tmp_path):
+    def kept(*fits):
+        return [reloaded(own, tmp_path) if at < saved else own for at, own in enumerate(fits)]
+
+    data = bracketed()
+    for one, other, rows in (
+        ("upper=near", "upper=far", data),
+        ("upper=near", "upper=near", data.assign(near=data.far)),
+        ("lcensor=-0.5", "lcensor=-0.1", data),
+    ):
         with pytest.raises(lc.ModelError, match="'y' lies in different intervals"):
-            lc.compare([lc.fit(f"y ~ 1, {one}", data), lc.fit(f"y ~ x, {other}", data)])
+            lc.compare(kept(lc.fit(f"y ~ 1, {one}", data), lc.fit(f"y ~ x, {other}", rows)))
     shuffled = data.sample(frac=1, random_state=0)
     same = [lc.fit("y ~ 1, lcensor=-0.5", data), lc.fit("y ~ x, lcensor=floor", shuffled)]
-    assert lc.lrtest(*same).df == 1
+    assert lc.lrtest(*kept(*same)).statistic == pytest.approx(2 * (same[1].llf - same[0].llf))
+
+
+def test_a_file_without_intervals_is_compared_only_if_its_limits_are_the_same_numbers(tmp_path):
+    data = bracketed()
+    tobit = reloaded(lc.fit("y ~ 1, lcensor=-0.5", data), tmp_path, recorded=False)
+    assert lc.lrtest(tobit, lc.fit("y ~ x, lcensor=-0.5", data)).df == 1
+    brackets = reloaded(lc.fit("y ~ 1, upper=near", data), tmp_path, recorded=False)
+    for old, option in ((tobit, "lcensor=-0.1"), (brackets, "upper=near")):
+        new = lc.fit(f"y ~ x, {option}", data)
+        with pytest.raises(lc.ModelError, match="without a record of the intervals in which 'y'"):
+            lc.compare([new, old])
+    assert lc.lrtest(lc.fit(brackets.graph, data, start=brackets), new).df == 1
 
 
 def test_zero_inflated_models_are_warned_of_the_boundary_too():
