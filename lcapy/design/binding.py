@@ -23,6 +23,7 @@ from lcapy.design.sample import Sample, gather
 from lcapy.design.schema import Schema
 from lcapy.design.settings import Settings
 from lcapy.design.spec import Spec
+from lcapy.design.weighting import PROPORTIONS
 from lcapy.engine.problem import Problem
 from lcapy.engine.space.space import Constraints
 from lcapy.errors import DataError, Diagnostic, ModelError, listing
@@ -70,6 +71,7 @@ def bind(
         schema, sample, findings = gather(plan, frame, settings)
         spec = specify(graph, plan, schema, sample)
         findings += _collinear(spec) + _direct_effects(spec) + _unlike_classes(schema, sample)
+        findings += _not_counts(schema, sample)
     return Design(spec, sample, tuple(findings))
 
 
@@ -144,6 +146,24 @@ def _collinear(spec: Spec) -> list[Diagnostic]:
         "Remove them, or one of the terms that they repeat."
     )
     return [Diagnostic("collinear", message)]
+
+
+def _not_counts(schema: Schema, sample: Sample) -> list[Diagnostic]:
+    freq, groups = sample.case_freq, len(schema.groups or "1")
+    if schema.has_proportions(sample.nobs):
+        message = (
+            f"{PROPORTIONS} Until then the estimates stand, but no standard error or test does."
+        )
+        return [Diagnostic("not_counts", message)]
+    # Percentages cannot be told from counts for certain, so nothing is withheld.
+    percent = any(math.isclose(sample.nobs, total, rel_tol=0.003) for total in (100, 100 * groups))
+    if percent and freq is not None and (freq % 1).any():
+        message = (
+            f"freq={schema.settings.freq!r} has fractions that sum to {sample.nobs:.4g}. If they "
+            "are percentages, standard errors, tests and criteria are wrong: turn them into counts."
+        )
+        return [Diagnostic("not_counts", message)]
+    return []
 
 
 def _unlike_classes(schema: Schema, sample: Sample) -> list[Diagnostic]:

@@ -25,6 +25,10 @@ class Schema:
     terms: dict[str, Terms]
     groups: tuple[Level, ...] | None
 
+    def has_proportions(self, nobs: float) -> bool:
+        """Whether `freq`, which sums to `nobs`, holds shares of the sample or of each group."""
+        return self.settings.freq is not None and nobs < len(self.groups or "1") + 0.5
+
     def design(self, text: str, reader: Reader, rows: Array | slice, strict: bool) -> Array:
         columns = {name: _at(column, rows) for name, column in variables_in(text, reader).items()}
         return self.terms[text].evaluate(columns, _count(reader, rows), strict)

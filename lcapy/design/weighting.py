@@ -14,6 +14,10 @@ from lcapy.design.settings import Settings
 from lcapy.errors import DataError, Diagnostic, listing
 
 _FEW_CLUSTERS, _TOO_FEW_CLUSTERS = 30, 10
+PROPORTIONS = (
+    "freq= holds proportions, so the number of cases is unknown. Multiply them by the size of the "
+    "sample, or of each group."
+)
 
 
 def weight_column(frame: pd.DataFrame, name: str | None, option: str) -> Array | None:

@@ -118,7 +118,7 @@ def select(
     needed = sorted({*counts, *(count - 1 for count in counts if count > 1)})  # for the tests
     designs = {("", k): candidates.bound(graph, k, latent, frame, settings) for k in needed}
     first = _first_of(Design, [designs["", count] for count in counts])
-    if first.sample.nobs < 2:
+    if first.sample.nobs < 2 or first.spec.schema.has_proportions(first.sample.nobs):
         raise DataError(
             f"The criteria and tests need the number of cases, which is {first.sample.nobs:.3g} "
             "here. If freq= holds proportions, multiply them by the size of the sample."

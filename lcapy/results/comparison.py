@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lcapy.design.components.regressed import Regressed
+from lcapy.design.weighting import PROPORTIONS
 from lcapy.errors import Diagnostic, ModelError, listing
 from lcapy.report.table import Table
 from lcapy.results import averages, goodness, labels
@@ -195,6 +196,8 @@ def _check_comparable(fits: Mapping[str, Fit]) -> None:
     for name, own in fits.items():
         if not isinstance(own, Fit):
             raise ModelError(f"Only fits can be compared, but {name} is a {type(own).__name__}.")
+        if own.spec.schema.has_proportions(own.nobs):
+            raise ModelError(f"The likelihood of {name} cannot be compared: {PROPORTIONS}")
     (first, reference), *others = fits.items()
     for name, own in others:
         if cause := difference(reference, own):

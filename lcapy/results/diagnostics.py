@@ -111,6 +111,8 @@ def _sparse(fit: Fit) -> Iterator[Diagnostic]:
 
 
 def _sizes(fit: Fit) -> Iterator[Diagnostic]:
+    if fit.spec.schema.has_proportions(fit.nobs):
+        return
     for latent in fit.spec.latents:
         sizes = marginals.class_sizes(fit, latent)
         small = np.flatnonzero(sizes < min(_FEW_CASES, 0.1 * fit.nobs))

@@ -133,13 +133,13 @@ class Fit:
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion, -2 llf + 2 n_params."""
-        return -2 * self.llf + 2 * self.n_params
+        """Akaike's criterion, -2 llf + 2 n_params; NaN if `freq` holds proportions."""
+        return goodness.deviance(self) + 2 * self.n_params
 
     @property
     def bic(self) -> float:
-        """Schwarz's criterion, -2 llf + n_params ln(nobs)."""
-        return -2 * self.llf + self.n_params * math.log(self.nobs)
+        """Schwarz's criterion, -2 llf + n_params ln(nobs); NaN if `freq` holds proportions."""
+        return goodness.deviance(self) + self.n_params * math.log(self.nobs)
 
     @cached_property
     def entropy(self) -> float:

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import special
 
 from lcapy.design.spec import Spec
+from lcapy.design.weighting import PROPORTIONS
 from lcapy.inference.identification import has_predictors, table_shape
 from lcapy.report.table import Table
 from lcapy.results import labels
@@ -58,14 +59,19 @@ def relative_entropy(fit: Fit) -> float:
     return np.nan if cells == 1 else 1 - total_entropy(fit) / (fit.nobs * math.log(cells))
 
 
+def deviance(fit: Fit) -> float:
+    """-2 llf, which no penalty can be set against unless the number of cases is known."""
+    return np.nan if fit.spec.schema.has_proportions(fit.nobs) else -2 * fit.llf
+
+
 def criteria(fit: Fit) -> dict[str, float]:
-    deviance, size, log_n = -2 * fit.llf, fit.n_params, math.log(fit.nobs)
+    misfit, size, log_n = deviance(fit), fit.n_params, math.log(fit.nobs)
     return {
         "AIC": fit.aic,
         "BIC": fit.bic,
-        "SABIC": deviance + size * math.log((fit.nobs + 2) / 24),
-        "CAIC": deviance + size * (log_n + 1),
-        "AWE": deviance + 2 * size * (log_n + 1.5),
+        "SABIC": misfit + size * math.log((fit.nobs + 2) / 24),
+        "CAIC": misfit + size * (log_n + 1),
+        "AWE": misfit + 2 * size * (log_n + 1.5),
         "ICL": fit.bic + 2 * total_entropy(fit),
     }
 
@@ -79,10 +85,13 @@ def table_cells(spec: Spec) -> int | None:
 
 
 def is_sparse(fit: Fit) -> bool:
-    return (table_cells(fit.spec) or 0) > fit.nobs
+    counted = not fit.spec.schema.has_proportions(fit.nobs)
+    return counted and (table_cells(fit.spec) or 0) > fit.nobs
 
 
 def chi_squared(fit: Fit) -> ChiSquared:
+    if fit.spec.schema.has_proportions(fit.nobs):
+        return ChiSquared(reason=f"There are no tests or criteria, because {PROPORTIONS}")
     if fit.stored is not None:
         return fit.stored.tests
     spec, sample = fit.spec, fit.design.sample

@@ -78,6 +78,8 @@ def overview(fit: Fit) -> Table:
     if not fit.graph.latents:
         return summary(fit)
     criteria = [("AIC", f"{fit.aic:,.3f}"), ("BIC", f"{fit.bic:,.3f}")]
+    if np.isnan(fit.bic):
+        criteria = []
     if not np.isnan(fit.entropy):
         criteria.append(("Entropy", f"{fit.entropy:.4f}"))
     header, profile = _header(fit), marginals.profile(fit)

@@ -187,3 +187,30 @@ def test_tuples_can_name_the_fits():
     table = lc.compare({("a", 1): lc.fit(SMALL, data), ("a", 2): lc.fit(LARGE, data)})
     assert table.frame.index.tolist() == [("a", 1), ("a", 2)]
     assert str(table).count("*") == 5
+
+
+@pytest.mark.parametrize("group", [None, "female"])
+def test_proportions_give_estimates_but_no_tests_or_criteria(group, tmp_path):
+    model, data = "y1..y5 ~ 1 | C(2)", survey().assign(share=1 / 900)
+    if group:
+        data = data.assign(share=1 / data.groupby(group).x.transform("size"))
+    counted = lc.fit(model, data.assign(share=450 * data.share), freq="share", group=group)
+    with pytest.warns(lc.LcapyWarning, match="not_counts: freq= holds proportions"):
+        fit = lc.fit(model, data, freq="share", group=group)
+    assert [finding.code for finding in fit.diagnostics] == ["not_counts"]
+    assert_allclose(fit.params, counted.params, atol=1e-6)
+    for own in (fit, reloaded(fit, tmp_path)):
+        table = own.lcgof()
+        assert table.frame["value"].dropna().index.tolist() == ["llf", "n_params", "entropy"]
+        assert "proportions" in table.notes[0] and "BIC" not in repr(own)
+        for refused in (lambda *fits: lc.compare(fits), lc.lrtest):
+            with pytest.raises(lc.ModelError, match="proportions"):
+                refused(own, own)
+    with pytest.raises(lc.DataError, match="proportions"):
+        lc.select(model, data, 2, freq="share", group=group)
+
+
+def test_percentages_warn_but_a_hundred_cases_do_not():
+    with pytest.warns(lc.LcapyWarning, match="If they are percentages"):
+        lc.fit(SMALL, survey().assign(percent=100 / 900), freq="percent")
+    assert not lc.fit(SMALL, survey()[:50].assign(n=2), freq="n").diagnostics
