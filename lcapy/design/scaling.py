@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,13 @@ from lcapy.arrays import Array
 # Just above the rounding of single precision, in which many data files store their numbers.
 _COLLINEAR = 2e-7
 _PROBE = 4_000  # values, among which continuous data already have a gap too small to matter
+
+
+class Aliases(NamedTuple):
+    """In the fitted rows, each omitted term is `matrix` . the centred terms, to within `slack`."""
+
+    matrix: Array
+    slack: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +32,7 @@ class Scaling:
     centre: Array
     transform: Array
     intercept: bool
+    aliases: Aliases | None = None  # None if no term was omitted, or an old file does not say
 
     def centred(self, design: Array) -> Array:
         kept = design if len(self.kept) == len(design) else design[self.kept]
@@ -35,6 +44,15 @@ class Scaling:
     def linear(self, coefficients: Array, design: Array) -> Array:
         """Internal coefficients (..., kept) times the internal design, which is never formed."""
         return np.asarray(coefficients @ self.transform @ self.centred(design))
+
+    def estimable(self, design: Array) -> Array:
+        """The rows whose prediction does not depend on which of the collinear terms was omitted."""
+        if self.aliases is None:
+            return np.ones(design.shape[1], bool)
+        (matrix, slack), centred = self.aliases, self.centred(design)
+        excess = np.abs(np.delete(design, self.kept, axis=0) - matrix @ centred)
+        rounding = 1e-10 * np.abs(matrix) @ np.abs(centred)
+        return np.asarray(~(excess > slack[:, None] + rounding).any(axis=0))
 
     def coefficients(self) -> Array:
         """The matrix that turns internal coefficients into the user's."""
@@ -67,7 +85,14 @@ def learn(design: Array, weights: Array, intercept: bool) -> Scaling:
     transform = np.eye(len(kept))
     triangle *= np.sign(triangle.diagonal())[:, None]
     transform[first:, first:] = np.triu(np.linalg.inv(triangle)).T / lengths[varying]
-    return Scaling(kept, centre[kept], transform, intercept)
+    found = Scaling(kept, centre[kept], transform, intercept)
+    if len(kept) == len(design):
+        return found
+    omitted, centred = np.delete(design, kept, axis=0), found.centred(design)
+    matrix = (omitted * share) @ centred.T @ transform.T @ transform
+    worst = np.abs(omitted - matrix @ centred).max(axis=1)
+    slack = 2 * worst + 5 * _COLLINEAR * np.delete(lengths, kept[first:] - first)
+    return replace(found, aliases=Aliases(matrix, slack))
 
 
 def resolution_floor(values: Array) -> float:

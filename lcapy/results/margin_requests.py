@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 
 from lcapy.design.columns import Column, Level, Reader, label
 from lcapy.errors import DataError, ModelError, listing, suggest
+from lcapy.inference.covariance import NOT_IDENTIFIED, Estimates
 from lcapy.results.scenarios import Inputs, Population, Scenario, inputs_of, population
 from lcapy.syntax.rhs import names_in
 
@@ -36,6 +38,7 @@ class Predictors:
         self.fit, self.inputs, self.kind = fit, inputs, kind
         self.levels = {name: levels for own in inputs for name, levels in own.variables.items()}
         self._populations: dict[tuple[Inputs, int | None, frozenset[str] | None], Population] = {}
+        self._withheld = False
 
     @cached_property
     def _reader(self) -> Reader:
@@ -49,7 +52,7 @@ class Predictors:
             return Population(inputs, {}, np.ones(1))
         key = inputs, group, fixed
         if key not in self._populations and fixed is not None:
-            self._populations[key] = self._population(inputs, group).merged(fixed)
+            self._populations[key] = self._population(inputs, group).estimable().merged(fixed)
         elif key not in self._populations:
             self._populations[key] = population(inputs, self.fit.design.sample, self._reader, group)
         return self._populations[key]
@@ -131,8 +134,28 @@ class Predictors:
     def scenario(
         self, point: Mapping[str, Level], slope: str | None, inputs: Inputs, group: int | None
     ) -> Scenario:
-        """Predictions at `point`, or their derivative in the predictor `slope`."""
+        """Predictions at `point`, or their derivative in the predictor `slope`.
+
+        If some row's depends on an omitted term, the weights are NaN, and so is every average.
+        """
         rows = self._population(inputs, group, frozenset(point)).at(point)
-        if slope is None:
-            return rows.level()
-        return rows.derivative(slope, self._population(inputs, None))
+        found = (
+            rows.level()
+            if slope is None
+            else rows.derivative(slope, self._population(inputs, None))
+        )
+        if all(inputs.estimable(own.records).all() for _, own in found):
+            return found
+        self._withheld = True
+        return [(factor, own._replace(weights=np.nan * own.weights)) for factor, own in found]
+
+    def marked(self, estimates: Estimates) -> tuple[Estimates, list[str]]:
+        """Averages over the scenarios, with those that were withheld marked, and a note on them."""
+        if not self._withheld:
+            return estimates, []
+        status = np.where(np.isnan(estimates.values), NOT_IDENTIFIED, estimates.status)
+        note = (
+            "A blank estimate depends on a term that was omitted as collinear: the rows that its "
+            "equation was fitted to have no such level or combination of predictors."
+        )
+        return replace(estimates, status=status), [note]

@@ -125,6 +125,7 @@ def margins(
         parts = boundaries.unsaturated(fit.covariance.geometry, parts)
         order = sorted(range(len(entries)), key=lambda own: entries[own].order)
         estimates = fit.covariance.delta(stack(parts, spec.size, np.array(order)))
+    estimates, blanks = predictors.marked(estimates)
     _, keys, rows, probabilities = zip(*(entries[own] for own in order), strict=True)
     names = [*grid, *["term"] * bool(effects), *labels.group_level(spec)]
     names += [*["latent"] * (len(spec.latents) > 1), "class"]
@@ -141,7 +142,7 @@ def margins(
         np.array(probabilities),
         rows=list(rows),
         estimate_label="dy/dx" if effects else "Margin",
-        notes=_notes(predictors, grid, effects),
+        notes=_notes(predictors, grid, effects) + blanks,
     )
 
 

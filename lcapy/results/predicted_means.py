@@ -33,6 +33,9 @@ def _totals(
 ) -> tuple[Array, Array, Array]:
     """Sums of the weights and means, (sets, outputs), and of the slopes, (sets, outputs, size)."""
     eta, shape = own.predictors(values, records), (len(values), records.rows)
+    for at, side in enumerate(own.sides):
+        if side.omitted:
+            eta[at] = np.where(side.estimable(records), eta[at], np.nan)
     means = stacked(own.means_at(eta, records), shape)
     unknown = np.isnan(means)
 

@@ -55,6 +55,12 @@ class Inputs:
     terms: tuple[Terms, ...]
     options: tuple[str, ...]
     by_person: bool
+    reduced: tuple[Side | Membership, ...]  # the equations from which terms were omitted
+
+    def estimable(self, records: Records) -> Array:
+        return np.all(
+            [np.ones(records.rows), *(o.estimable(records) for o in self.reduced)], axis=0
+        )
 
     @cached_property
     def variables(self) -> dict[str, tuple[Level, ...] | None]:
@@ -68,7 +74,13 @@ class Inputs:
 def inputs_of(components: Sequence[Component]) -> Inputs:
     sides = [side for own in components if isinstance(own, Predicted) for side in own.sides]
     terms = dict.fromkeys(terms for own in components for terms in terms_of(own))
-    return Inputs(tuple(terms), _options(sides), isinstance(components[0], Membership))
+    priors = [own for own in components if isinstance(own, Membership)]
+    by_person = isinstance(components[0], Membership)
+    return Inputs(tuple(terms), _options(sides), by_person, _reduced([*sides, *priors]))
+
+
+def _reduced(equations: Sequence[Side | Membership]) -> tuple[Side | Membership, ...]:
+    return tuple(own for own in equations if own.omitted)
 
 
 def _options(sides: Sequence[Side]) -> tuple[str, ...]:
@@ -87,7 +99,8 @@ def responses_by_inputs(own: Measurement) -> dict[Inputs, list[str]]:
         return {inputs_of([own]): [response.name for response in own.responses]}
     found: dict[Inputs, list[str]] = {}
     for side in own.sides:
-        found.setdefault(Inputs((side.terms,), _options([side]), False), []).append(side.response)
+        inputs = Inputs((side.terms,), _options([side]), False, _reduced([side]))
+        found.setdefault(inputs, []).append(side.response)
     return found
 
 
@@ -117,6 +130,12 @@ class Population:
         kept = [column.values for name, column in self.columns.items() if name not in ignored]
         first, pattern = collapse(kept, len(self.weights))
         return replace(self.take(first), weights=np.bincount(pattern, self.weights))
+
+    def estimable(self) -> Population:
+        """Without the rows that have no prediction, such as at a level that a response lacks."""
+        if not self.inputs.reduced:
+            return self
+        return self.take(np.flatnonzero(self.inputs.estimable(self.records(strict=False))))
 
     def at(self, values: Mapping[str, Level | Array]) -> Population:
         columns, rows = dict(self.columns), len(self.weights)

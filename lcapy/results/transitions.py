@@ -74,9 +74,10 @@ def transitions(
     notes = [f"At {listing((f'{k}={label(v)}' for k, v in fixed.items()), 20)}."] if fixed else []
     if averaged := [name for name in inputs_of(stepping).variables if name not in fixed]:
         notes.append(f"Averaged over {listing(averaged, 20)}, among those in the earlier class.")
+    estimates, blanks = predictors.marked(fit.covariance.delta(stack(parts, spec.size)))
     return derived_table(
         fit,
-        fit.covariance.delta(stack(parts, spec.size)),
+        estimates,
         labels.index(keys, [*labels.group_level(spec), "transition", "from", "to"]),
         "Latent transition probabilities",
         level,
@@ -85,7 +86,7 @@ def transitions(
             (*labels.group_heading(fit, key[:-3]), key[-3], f"{key[-2]} -> {key[-1]}")
             for key in keys
         ],
-        notes=notes,
+        notes=notes + blanks,
     )
 
 

@@ -21,7 +21,7 @@ from lcapy.design.components.membership import Membership
 from lcapy.design.components.regressed import Predicted, Regressed, Side
 from lcapy.design.plan import Plan, Rule, resolve
 from lcapy.design.responses import Response
-from lcapy.design.scaling import Scaling
+from lcapy.design.scaling import Aliases, Scaling
 from lcapy.design.schema import Schema
 from lcapy.design.settings import Settings
 from lcapy.design.spec import Spec
@@ -173,13 +173,18 @@ def _basis(scaling: Scaling) -> Json:
         "centre": scaling.centre,
         "matrix": scaling.transform,
         "intercept": scaling.intercept,
+        **({} if scaling.aliases is None else {"omitted": scaling.aliases._asdict()}),
     }
 
 
 def _read_basis(found: Json) -> Scaling:
     count = len(found["columns"])
     centre, matrix = floats(found["centre"], count), floats(found["matrix"], count, count)
-    return Scaling(np.array(found["columns"], int), centre, matrix, found["intercept"])
+    aliases = None
+    if "omitted" in found:
+        omitted, size = found["omitted"], len(found["omitted"]["slack"])
+        aliases = Aliases(floats(omitted["matrix"], size, count), floats(omitted["slack"], size))
+    return Scaling(np.array(found["columns"], int), centre, matrix, found["intercept"], aliases)
 
 
 def _block(own: Component) -> Json:

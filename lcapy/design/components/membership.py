@@ -134,6 +134,10 @@ class Membership(Component):
         assert self.scaling is not None
         return self.scaling.apply(records.design(self.terms.text))
 
+    def estimable(self, records: Records) -> Array:
+        assert self.scaling is not None
+        return self.scaling.estimable(records.design(self.terms.text))
+
     def probabilities(self, values: Array, records: Records) -> Array:
         """(..., each parent's classes, own classes, rows or 1), in the classes' present order."""
         split = values.reshape(*values.shape[:-1], len(self.classes), len(self.columns))

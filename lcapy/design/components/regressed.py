@@ -51,6 +51,9 @@ class Side:
     def centred(self, records: Records) -> Array:
         return self.scaling.centred(raw_design(self.terms, records, self.cutpoints))
 
+    def estimable(self, records: Records) -> Array:
+        return self.scaling.estimable(raw_design(self.terms, records, self.cutpoints))
+
     @property
     def transform(self) -> Array:
         """From the `centred` terms to the internal design. It is cheaper on coefficients."""
