@@ -1,8 +1,7 @@
 """Accelerated EM for a batch of starts, which race: the hopeless stop, and duplicates merge.
 
-Each step is an over-relaxed EM step with Nesterov's momentum, taken in square roots of
-probabilities. A step that lowers the likelihood is replaced by the plain EM step, and that one
-is halved if it does so too, as a Newton M-step can.
+Steps are taken in square roots of probabilities. After two in a row that lower the likelihood
+comes the plain EM step, and that one is halved if it does so too, as a Newton M-step can.
 """
 
 from __future__ import annotations
@@ -13,18 +12,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from lcapy.arrays import Array
+from lcapy.engine.acceleration import accelerated
 from lcapy.engine.blocks.base import Sums
-from lcapy.engine.collapse import collapsed
+from lcapy.engine.collapse import collapsed, smallest_variance
 from lcapy.engine.expectation import Expectation, Workspace
 from lcapy.engine.problem import Problem
 from lcapy.engine.space.base import Step
 
-_RELAXATION = 1.3  # momentum is unstable past 4/3
 _WINDOW = 4  # steps over which progress is judged
 _HOPE = 12  # a start may yet gain this many times its last window's gain
-_STREAKS = np.arange(1_000)[:, None]
-# By the number of steps since momentum was last reset.
-_STRIDE, _MOMENTUM = np.where(_STREAKS > 0, _RELAXATION, 1.0), _STREAKS / (_STREAKS + 2)
+_HASTY = 0.7  # the share by which a standard deviation changes over two steps
 _CHEAP = 60_000  # elements in a pass that costs little more than its overhead
 _SINGLE_PRECISION_VARIANCE = 1e-3
 
@@ -46,15 +43,17 @@ class _Runners:
 
     index: Array
     point: Array  # to be evaluated next
-    plain: Array  # the plain EM step from the best point so far
-    previous: Array  # the last iterate before momentum, straightened
-    streak: Array  # steps since momentum was last reset
     setbacks: Array  # steps in a row that lowered the likelihood
     history: Array  # recent log likelihoods, (starts, window + 1)
+    site: Array | None = (
+        None  # the best point, EM's change and the gradient, (3, starts, P)
+    )
 
     def keep(self, kept: Array) -> None:
         rows = kept.nonzero()[0]
-        vars(self).update({name: own.take(rows, axis=0) for name, own in vars(self).items()})
+        self.index, self.setbacks = self.index[rows], self.setbacks[rows]
+        self.point, self.history = self.point.take(rows, 0), self.history.take(rows, 0)
+        self.site = None if self.site is None else self.site.take(rows, 1)
 
 
 class Climb:
@@ -85,8 +84,10 @@ class Climb:
         self.theta, self.llf = theta.copy(), np.full(count, -np.inf)
         self.state, self.hits = np.full(count, State.RUNNING), np.ones(count, int)
         self.steps = 0
-        terms = problem.model.terms
-        self._has_variances = any(t.block.spread(t.parameters(theta[:1])) for t in terms)
+        smallest = smallest_variance(problem.model, theta)
+        self._has_variances = smallest is not None
+        if smallest is not None and smallest < _SINGLE_PRECISION_VARIANCE and workspace.single:
+            self.workspace = workspace.in_double()
         # Two maxima differ somewhere by about what one case changes the root of a probability.
         self.alike = min(max(0.9 / self.total**0.5, 0.01), 0.05)
         # From much nearer to zero, a probability takes too long to recover for the race to wait.
@@ -101,10 +102,7 @@ class Climb:
         """Make these the runners, from their best points."""
         theta, count = self.theta[starts], len(starts)
         history = np.full((count, _WINDOW + 1), -np.inf)
-        straight = self.problem.space.straighten(theta)
-        self._runners = _Runners(
-            starts, theta, theta, straight, np.zeros(count, int), np.zeros(count, int), history
-        )
+        self._runners = _Runners(starts, theta, np.zeros(count, int), history)
         self.state[starts], self.llf[starts] = State.RUNNING, -np.inf
 
     @property
@@ -167,28 +165,31 @@ class Climb:
         run, space = self._runners, self.problem.space
         weights = None if self.weights is None else self.weights[self.pools[run.index]]
         found = self.workspace.expect(run.point, weights)
-        floor = self.floor if self.workspace.single else 1e-13
-        stepped = space.maximize(run.point, found.sums, Step(floor))
-        better, smooth = self._record(found, np.isfinite(found.llf + np.add.reduce(stepped, 1)))
-        here = space.straighten(run.point)
-        change = space.straighten(stepped) - here
-        iterate = here + _STRIDE.take(run.streak, axis=0, mode="clip") * change
-        velocity = iterate - run.previous
-        streak = (run.streak + 1) * (np.add.reduce(change * velocity, 1) > 0)
-        point = space.restore(iterate + _MOMENTUM.take(streak, axis=0, mode="clip") * velocity)
-        if not smooth:
+        step = Step(self.floor, least_variance=1e-5) if self.workspace.single else Step(1e-13)
+        stepped, change, gradient = space.ascend(run.point, found.sums, step)
+        finite = np.isfinite(found.llf + np.add.reduce(change * gradient, 1))
+        better, smooth = self._record(found, finite)
+        trail = np.empty((6, *change.shape))
+        trail[0], trail[1], trail[2] = space.straighten(run.point), change, gradient
+        site, moved = trail[:3], trail[3:]
+        np.subtract(site, site if run.site is None else run.site, out=moved)
+        if not smooth and run.site is not None:
             worse = (~better).nonzero()[0]
-            tried, plain = run.point[worse], run.plain[worse]
-            halved = (self.theta[run.index[worse]] + tried) / 2
-            was_plain = (tried == plain).all(axis=1, keepdims=True)
-            point[worse] = stepped[worse] = np.where(was_plain, halved, plain)
-            iterate[worse], streak[worse] = space.straighten(point[worse]), 0
-        run.point, run.plain, run.previous, run.streak = point, stepped, iterate, streak
+            site[:, worse] = run.site[:, worse]
+            if (stuck := ~finite | (run.setbacks > 1)).any():
+                moved[:, stuck] = 0
+                site[1, run.setbacks > 2] /= 2
+        if len(space.deviations):
+            # A class that is narrowing fast would lose its rows if its mean overshot.
+            size, ahead, _, behind = np.abs(trail[:4].take(space.deviations, axis=2))
+            moved[:, (ahead + behind > _HASTY * size).any(axis=1)] = 0
+        run.point, run.site = space.restore(accelerated(trail)), site
         self.steps += 1
-        if self.steps == 1 and not smooth:
-            self._stop(np.where(better, State.RUNNING, State.FAILED))
-        elif self.steps > 1 and self._has_variances:
-            self._check_variances(stepped, found.sums, better)
+        states = self._check_variances(stepped, found.sums, better) if self._has_variances else None
+        if self.steps == 1:
+            states = np.where(better, State.RUNNING, State.FAILED)
+        if states is not None and states.any():
+            self._stop(states)
 
     def _record(self, found: Expectation, finite: Array) -> tuple[Array, bool]:
         """Keep the points that are no worse; say which those are, and whether all are."""
@@ -210,15 +211,15 @@ class Climb:
         run.setbacks[rose] = 0
         return better, smooth
 
-    def _check_variances(self, stepped: Array, sums: list[Sums], better: Array) -> None:
+    def _check_variances(self, stepped: Array, sums: list[Sums], better: Array) -> Array:
+        """Each runner's state; and go on in double precision if a variance needs it."""
         run = self._runners
         gone, smallest = collapsed(self.problem.model, stepped, sums)
         gone &= better
-        if gone.any():
-            self._stop(np.where(gone, State.COLLAPSED, State.RUNNING))
         if self.workspace.single and (smallest[better & ~gone] < _SINGLE_PRECISION_VARIANCE).any():
-            self.workspace = Workspace(self.workspace.model)
+            self.workspace = self.workspace.in_double()
             self.llf[run.index] -= 1e-3 * self.total  # those were rounded more coarsely
+        return gone * State.COLLAPSED
 
     def _is_dear(self) -> bool:
         return self.running * self.workspace.elements * self.workspace.model.units > _CHEAP

@@ -8,10 +8,26 @@ import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.engine.blocks.base import Spread, Sums
+from lcapy.engine.expectation import Workspace
 from lcapy.engine.model import Model
 
 # A class of a handful of rows this much tighter than the others is fitting a coincidence.
 _TIGHT = 0.01
+
+
+def smallest_variance(model: Model, theta: Array) -> float | None:
+    """The least in a batch (S, parameters), or None if the model has none that could collapse."""
+    spreads = (term.block.spread(term.parameters(theta)) for term in model.terms)
+    least = [np.fmin.reduce(own.values, None, initial=np.inf) for own in spreads if own]
+    return min(least, default=None)
+
+
+def is_collapsed(workspace: Workspace, theta: Array) -> bool:
+    """The verdict on one vector, which takes a pass over the data."""
+    model, batch = workspace.model, theta[None]
+    if smallest_variance(model, batch) is None:
+        return False
+    return bool(collapsed(model, batch, workspace.expect(batch).sums)[0][0])
 
 
 def collapsed(model: Model, theta: Array, sums: Sequence[Sums]) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ Arrays are laid out class x start x unit, in chunks of units that stay in cache.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -78,12 +78,19 @@ class Workspace:
         self._unit_bytes = 0.0
         self._chunks: dict[tuple[int, int], _Chunk] = {}
         self._slices: list[slice] = []
+        self._sliced_for = -1
+
+    def in_double(self) -> Self:
+        return type(self)(self.model)
 
     def noise(self, llf: float) -> float:
         """How much of a difference near this log likelihood rounding can explain."""
         return self._rounding * (abs(llf) + 3 * self.total_weight)
 
     def slices(self, starts: int) -> list[slice]:
+        if starts == self._sliced_for:
+            return self._slices
+        self._sliced_for = starts
         elements = self.elements * starts / self._pieces  # in each array, for a unit
         most = int(CHUNK_ELEMENTS * 4 / self.dtype.itemsize / elements)
         if self.model.units > 2_000:

@@ -11,7 +11,7 @@ import numpy as np
 from lcapy.arrays import Array
 from lcapy.engine import newton, threads
 from lcapy.engine.climb import Climb, State
-from lcapy.engine.collapse import collapsed
+from lcapy.engine.collapse import is_collapsed
 from lcapy.engine.expectation import Workspace
 from lcapy.engine.local_search import local_search
 from lcapy.engine.newton import Solution
@@ -157,9 +157,7 @@ def _conclude(problem: Problem, found: Found, noise: float, tick: Tick) -> Searc
             continue
         best, maxima = leaders[0], leaders[1:] + maxima
         solution = polish(problem, best.theta, workspace, tick)
-        theta = solution.theta[None]
-        gone = collapsed(problem.model, theta, workspace.expect(theta).sums)[0][0]
-        if np.isfinite(solution.llf) and not gone:
+        if np.isfinite(solution.llf) and not is_collapsed(workspace, solution.theta):
             return Search(solution, 1, best.hits, tuple(maxima), found.stopped, lost)
         lost += best.hits
         found.collapsed.append(best)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from lcapy.design.binding import Design
 from lcapy.engine import search, threads
-from lcapy.engine.collapse import collapsed
+from lcapy.engine.collapse import is_collapsed
 from lcapy.engine.expectation import Workspace
 from lcapy.engine.problem import Problem
 from lcapy.engine.search import Maximum
@@ -42,9 +42,7 @@ def _finished(problem: Problem, rough: list[Maximum], best: float) -> list[Maxim
     workspace, exact = Workspace(problem.model), []
     for own in search.distinct(problem, rough, workspace):
         solution = search.polish(problem, own.theta, workspace)
-        sums = workspace.expect(solution.theta[None]).sums
-        sound = not collapsed(problem.model, solution.theta[None], sums)[0][0]
-        if sound and abs(solution.llf - best) > search.SAME:
+        if abs(solution.llf - best) > search.SAME and not is_collapsed(workspace, solution.theta):
             exact.append(Maximum(solution.theta, solution.llf, own.hits))
     merged: list[Maximum] = []
     for own in sorted(exact, key=lambda own: -own.llf):

@@ -14,7 +14,7 @@ from lcapy.design.binding import Design
 from lcapy.design.spec import Spec
 from lcapy.engine import newton, threads
 from lcapy.engine.climb import Climb, State
-from lcapy.engine.collapse import collapsed
+from lcapy.engine.collapse import is_collapsed
 from lcapy.engine.expectation import Workspace, log_joint, normalize
 from lcapy.engine.model import Model
 from lcapy.engine.problem import Problem
@@ -99,8 +99,7 @@ class Refitter:
         model = replace(self.problem.model, weights=weights)
         workspace = Workspace(model)
         solution = newton.finish(replace(self.problem, model=model), theta, workspace)
-        batch = solution.theta[None]
-        if collapsed(model, batch, workspace.expect(batch).sums)[0][0]:
+        if is_collapsed(workspace, solution.theta):
             return solution.theta, State.COLLAPSED
         return solution.theta, State.CONVERGED if solution.converged else State.FAILED
 

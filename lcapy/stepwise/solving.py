@@ -9,7 +9,7 @@ import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.engine import newton, search
-from lcapy.engine.collapse import collapsed
+from lcapy.engine.collapse import collapsed, is_collapsed
 from lcapy.engine.expectation import Workspace
 from lcapy.engine.newton import Solution
 from lcapy.engine.problem import Problem
@@ -80,8 +80,7 @@ def maximum(problem: Problem, start: Array) -> Solution:
             return newton.evaluate(problem, theta[0], converged=True)
     workspace = Workspace(problem.model)
     solution = search.polish(problem, start, workspace)
-    theta = solution.theta[None]
-    gone = collapsed(problem.model, theta, workspace.expect(theta).sums)[0][0]
+    gone = is_collapsed(workspace, solution.theta)
     if signed:
         if gone or not solution.converged:
             raise NoMaximum(

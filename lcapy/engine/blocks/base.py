@@ -63,8 +63,8 @@ class Block(ABC):
         """Gradient (R, S, P) and curvature (R, S, P, P) for an M-step with no closed form."""
         raise NotImplementedError
 
-    def direct_step(self, theta: Array, sums: Sums, ridge: Array) -> Array | None:
-        """Newton's step from `ascent`, with `ridge` (S,), if it can be had without that matrix."""
+    def direct_step(self, theta: Array, sums: Sums, ridge: Array) -> tuple[Array, Array] | None:
+        """Newton's step with `ridge` (S,), and the gradient, if they need no curvature matrix."""
         return None
 
     def positive(self) -> Array:

@@ -126,7 +126,7 @@ class NormalEquations(Block):
             curvature[~definite, split:, split:] = safe[~definite]
         return gradient, curvature
 
-    def direct_step(self, theta: Array, sums: Sums, ridge: Array) -> Array | None:
+    def direct_step(self, theta: Array, sums: Sums, ridge: Array) -> tuple[Array, Array] | None:
         size = len(self.values)
         if self.simultaneous or size < _MANY_RESPONSES or len(self.left) < size * (size + 1) // 2:
             return None
@@ -137,7 +137,9 @@ class NormalEquations(Block):
         excess = sums["squares"] - sums["count"][..., None, None] * precision
         spread = covariance_step(precision, excess, sums["count"], ridge)
         slopes = batched.solve(curvature, gradient[..., None])[..., 0]
-        return np.concatenate([slopes, spread[..., self.left, self.right]], -1)
+        change = np.concatenate([slopes, spread[..., self.left, self.right]], -1)
+        pull = excess[..., self.left, self.right] * self.half
+        return change, np.concatenate([gradient, pull], -1)
 
     def _error_sums(self, moments: Moments, sums: Sums) -> Sums:
         """The count, and the sums of products among whitened errors and terms."""

@@ -12,7 +12,16 @@ from lcapy.engine import batched
 from lcapy.engine.blocks.base import Sums
 from lcapy.engine.model import Term
 from lcapy.engine.space import gaps
-from lcapy.engine.space.base import Directions, Part, Restriction, Step, by_system, equations, solve
+from lcapy.engine.space.base import (
+    Ascent,
+    Directions,
+    Part,
+    Restriction,
+    Step,
+    by_system,
+    equations,
+    solve,
+)
 
 _LONGEST_STEP = 2.5  # predictors are standardised, so this is in units of the linear predictor
 _LARGE_BASIS = 10_000  # entries, from which products with a dense one take most of an M-step
@@ -50,15 +59,20 @@ class AffinePart(Part):
         self.gaps, self.free_gaps = self.gaps[movable], self.free_gaps[movable]
 
     def maximize(self, theta: Array, sums: Sequence[Sums], step: Step) -> Array:
+        return self.ascend(theta, sums, step).values
+
+    def ascend(self, theta: Array, sums: Sequence[Sums], step: Step) -> Ascent:
         values = theta.take(self.positions, axis=1)
         ridge = 1e-10 * np.abs(sums[next(iter(self.terms))]["count"]).sum(axis=0) + 1e-100
         ridge += step.prior_count
         if self.basis is None:
             ((at, term),) = self.terms.items()
-            change = self._free_step(term, term.parameters(theta), sums[at], ridge).swapaxes(0, 1)
+            found = self._free_step(term, term.parameters(theta), sums[at], ridge)
+            change, slope = (own.swapaxes(0, 1) for own in found)
             shape = change.shape
             change = _shorten(change, values.reshape(shape), self.positive[: shape[-1]])
-            return values + change.reshape(values.shape)
+            change = change.reshape(values.shape)
+            return Ascent(values + change, change, slope.reshape(values.shape))
         pieces = [
             term.block.ascent(term.parameters(theta), sums[at]) for at, term in self.terms.items()
         ]
@@ -66,14 +80,16 @@ class AffinePart(Part):
         bend = self._reduced([own for _, own in pieces], self.basis)
         widths = values @ self.gaps.T
         change = self._newton(slope @ self.basis, bend, ridge, self.free_gaps, widths)
-        return values + _shorten(change @ self.basis.T, values, self.positive)
+        change = _shorten(change @ self.basis.T, values, self.positive)
+        return Ascent(values + change, change, slope)
 
-    def _free_step(self, term: Term, own: Array, sums: Sums, ridge: Array) -> Array:
-        """The step for a term's sets (R, S, P), when nothing constrains them."""
-        if (change := term.block.direct_step(own, sums, ridge)) is not None:
-            return change
+    def _free_step(self, term: Term, own: Array, sums: Sums, ridge: Array) -> tuple[Array, Array]:
+        """The step and the gradient for a term's sets (R, S, P), when nothing constrains them."""
+        if (found := term.block.direct_step(own, sums, ridge)) is not None:
+            return found
         rows = self.gaps[: len(self.gaps) // len(own), : own.shape[-1]]
-        return self._newton(*term.block.ascent(own, sums), ridge, rows, own @ rows.T)
+        gradient, curvature = term.block.ascent(own, sums)
+        return self._newton(gradient, curvature, ridge, rows, own @ rows.T), gradient
 
     def _reduced(self, curvatures: Sequence[Array], basis: Array) -> Array:
         """The terms' curvatures (R, S, P, P), as one (S, free, free)."""

@@ -29,6 +29,15 @@ class Step(NamedTuple):
 
     floor: float  # the least probability that the precision in use can resolve
     prior_count: float = 0.0  # imaginary cases that keep a start away from the boundary
+    least_variance: float = 1e-30  # that it can resolve as a difference of two sums
+
+
+class Ascent(NamedTuple):
+    """An M-step's values, and in straightened coordinates its change and the gradient before it."""
+
+    values: Array
+    change: Array
+    gradient: Array
 
 
 class Directions(NamedTuple):
@@ -52,6 +61,10 @@ class Part(ABC):
     @abstractmethod
     def maximize(self, theta: Array, sums: Sequence[Sums], step: Step) -> Array:
         """New values (S, positions) that raise the expected log likelihood."""
+
+    @abstractmethod
+    def ascend(self, theta: Array, sums: Sequence[Sums], step: Step) -> Ascent:
+        """The same step, with what an accelerator needs."""
 
     @abstractmethod
     def project(self, values: Array) -> Array:

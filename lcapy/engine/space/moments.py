@@ -10,7 +10,7 @@ from lcapy.arrays import Array
 from lcapy.engine.blocks.base import Sums
 from lcapy.engine.blocks.normal_items import NormalItems
 from lcapy.engine.model import Term
-from lcapy.engine.space.base import Directions, Part, Pool, Step
+from lcapy.engine.space.base import Ascent, Directions, Part, Pool, Step
 
 
 class MomentsPart(Part):
@@ -38,8 +38,18 @@ class MomentsPart(Part):
         mean = self.means(first * precision) / self.means(count * precision)
         mean = mean.take(self.mean_of, axis=1)
         squares = second - mean * (2 * first - count * mean)
-        variance = np.maximum(self.variances(squares) / self.variances(count), 1e-30)
+        variance = np.maximum(self.variances(squares) / self.variances(count), step.least_variance)
         return np.concatenate([mean, variance.take(self.variance_of, axis=1)], axis=1)
+
+    def ascend(self, theta: Array, sums: Sequence[Sums], step: Step) -> Ascent:
+        values, before = self.maximize(theta, sums, step), theta[:, self.index]
+        count = self.block.moments(sums[self.at])[0].swapaxes(0, 1).reshape(len(theta), -1)
+        means, variances = slice(self.half), slice(self.half, None)
+        shift = values[:, means] - before[:, means]
+        spread = np.sqrt(values[:, variances]) - np.sqrt(before[:, variances])
+        precision = np.abs(count) / before[:, variances]
+        gradient = np.concatenate([precision * shift, 2 * precision * spread], axis=1)
+        return Ascent(values, np.concatenate([shift, spread], axis=1), gradient)
 
     def project(self, values: Array) -> Array:
         pool = Pool(self.variable_of)

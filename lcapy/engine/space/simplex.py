@@ -11,7 +11,16 @@ from lcapy.engine.blocks.base import Sums
 from lcapy.engine.layout import probability_positions
 from lcapy.engine.matrices import Entries
 from lcapy.engine.model import Term
-from lcapy.engine.space.base import Directions, Part, Pool, Restriction, Step, changes, connect
+from lcapy.engine.space.base import (
+    Ascent,
+    Directions,
+    Part,
+    Pool,
+    Restriction,
+    Step,
+    changes,
+    connect,
+)
 from lcapy.engine.space.restricted_simplex import RestrictedSimplex
 
 _LEAST = 1e-20
@@ -79,6 +88,12 @@ class SimplexPart(Part):
     def maximize(self, theta: Array, sums: Sequence[Sums], step: Step) -> Array:
         counts = sums[self.first_term]["counts"]
         return self._fit(counts + step.prior_count if step.prior_count else counts, step.floor)
+
+    def ascend(self, theta: Array, sums: Sequence[Sums], step: Step) -> Ascent:
+        values = self.maximize(theta, sums, step)
+        change = np.sqrt(values) - np.sqrt(theta[:, self.index])
+        curvature = np.abs(sums[self.first_term]["counts"]) / (0.25 * values + 1e-300)
+        return Ascent(values, change, curvature * change)
 
     def project(self, values: Array) -> Array:
         return self._fit(values, _LEAST)

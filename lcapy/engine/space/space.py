@@ -16,7 +16,7 @@ from lcapy.engine.matrices import Matrix
 from lcapy.engine.model import Term
 from lcapy.engine.space import gaps
 from lcapy.engine.space.affine import AffinePart
-from lcapy.engine.space.base import Part, Restriction, Step, connect
+from lcapy.engine.space.base import Ascent, Part, Restriction, Step, connect
 from lcapy.engine.space.moments import MomentsPart
 from lcapy.engine.space.simplex import SimplexPart
 
@@ -57,8 +57,12 @@ class Space:
                 self.roots[term.positions[:, 1::2]] = True
             elif at not in discrete:
                 term_of[term.positions] = at
+        self.deviations = np.flatnonzero(self.roots & (simplex < 0))  # as roots of variances
         self._all_roots = bool(self.roots.all())
         self._add_affine_parts(terms, term_of, leader, restrictions)
+        # The only part, if its order is the vector's.
+        in_order = len(self.parts) == 1 and isinstance(self.parts[0].index, slice)
+        self._whole = self.parts[0] if in_order else None
         self.with_cuts = [p for p in self.parts if isinstance(p, AffinePart) and len(p.gaps)]
         self.shares_variances = bool((simplex[ties] < 0).any())
 
@@ -83,11 +87,20 @@ class Space:
         """The M-step, for a batch (S, parameters)."""
         return self._joined([part.maximize(theta, sums, step) for part in self.parts], len(theta))
 
+    def ascend(self, theta: Array, sums: Sequence[Sums], step: Step) -> Ascent:
+        """The M-step, with what an accelerator needs."""
+        if self._whole:
+            return self._whole.ascend(theta, sums, step)
+        found = [part.ascend(theta, sums, step) for part in self.parts]
+        return Ascent(*(self._joined(own, len(theta)) for own in zip(*found, strict=True)))
+
     def project(self, theta: Array) -> Array:
         """A batch of nearby vectors that meet the constraints."""
         return self._joined([part.project(theta[:, part.index]) for part in self.parts], len(theta))
 
-    def _joined(self, values: list[Array], starts: int) -> Array:
+    def _joined(self, values: Sequence[Array], starts: int) -> Array:
+        if self._whole:
+            return values[0]
         theta = np.empty((starts, self.size))
         for part, own in zip(self.parts, values, strict=True):
             theta[:, part.index] = own
@@ -102,6 +115,8 @@ class Space:
     def restore(self, straight: Array) -> Array:
         """Parameters from extrapolated coordinates, which keep ties and linear constraints."""
         theta = straight * straight
+        if isinstance(self._whole, SimplexPart):
+            return self._whole.project(theta)
         if not self._all_roots:
             theta = np.where(self.roots, theta, straight)
         first = self.parts[0] if self.parts else None
