@@ -18,7 +18,7 @@ def best_of_plain_starts(fit) -> float:
     """Each start is run to convergence alone: no race, no local search, no choice of kinds.
 
     Half assign the rows to classes at random, as flexmix does, and half draw random parameters,
-    as poLCA does.
+    as poLCA does. A start whose variance collapses has reached no maximum, and does not count.
     """
     from lcapy.engine import search, threads
     from lcapy.engine.climb import Climb, State
@@ -40,7 +40,8 @@ def best_of_plain_starts(fit) -> float:
         theta = np.vstack([by_rows, problem.space.project(shaken)])
         climb = Climb(problem, workspace, theta).run(2_000, 1e-5)
         llf = np.where(climb.state <= State.CONVERGED, climb.llf, -np.inf)
-        return search.from_start(problem, climb.theta[llf.argmax()]).solution.llf
+        finished = (search.from_start(problem, climb.theta[at]) for at in np.argsort(-llf))
+        return next(own for own in finished if not own.degenerate).solution.llf
 
 
 def default_fit(problem: Problem, seed: int = 0):

@@ -1,4 +1,4 @@
-"""The local search, which varies the best maximum until that stops helping."""
+"""The local search, which varies the best maxima until that stops helping."""
 
 from __future__ import annotations
 
@@ -22,8 +22,9 @@ from lcapy.engine.race import (
 from lcapy.engine.starts import Pilot
 
 _PATIENCE = 1.5  # variations that may fail in a row, for each random start
-# Bolder ones that follow in a thorough search; more where nearly level maxima may hide another.
+# Those that follow in a thorough search; more where several close maxima may hide another.
 _FURTHER, _RUGGED_FURTHER = 64, 320
+_LEADERS = 6  # maxima that are varied once the best has failed
 _THOROUGH = 100  # with this many starts, small classes are looked for even if the starts agree
 _LARGE_PILOT = 5_000
 
@@ -58,15 +59,15 @@ def local_search(
         best, *rest = thinned(found.maxima, noise)
         count = max(starts // 4, 4) if agreed else int(np.clip(starts // 2, 16, 64))
         # When the best leads nowhere, a runner-up may be one change away from something better.
-        origins = [best, rest[rng.integers(min(len(rest), 4))]] if failures and rest else [best]
+        leaders = [best, *rest][: _LEADERS if failures else 1]
+        origins = [leaders[at] for at in rng.permutation(len(leaders))[: max(count // 16, 1)]]
         tried = [pilot.variations(rng, o.theta, count // len(origins), ordered) for o in origins]
         if agreed:
             tried = [warmed(problem, np.vstack([best.theta, *tried]), tick)[0]]
         if (not agreed or starts >= _THOROUGH) and prospecting.applies(problem):
-            several = failures >= patience
-            tried.append(
-                prospecting.prospect(pilot, rng, best.theta, 12 * count, count // 4, several)
-            )
+            several = failures >= patience / 2 and rng.random() < 0.6
+            origin, seeds = origins[0].theta, (4 if failures else 12) * count
+            tried.append(prospecting.prospect(pilot, rng, origin, seeds, count // 4, several))
         found, gain = _raced(
             problem, workspace, found, np.vstack(tried), short if agreed else 300, tick
         )
@@ -74,7 +75,7 @@ def local_search(
             agreed, failures = False, 0
         else:
             failures += count
-        rivals = sum(own.llf > best.llf - 1 for own in rest)
+        rivals = sum(own.llf > best.llf - 4 for own in rest)
         further = _RUGGED_FURTHER if rivals >= 3 else _FURTHER
         if agreed or failures >= patience + further * (starts >= _THOROUGH):
             break
