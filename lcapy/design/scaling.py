@@ -89,7 +89,9 @@ def learn(design: Array, weights: Array, intercept: bool) -> Scaling:
     if len(kept) == len(design):
         return found
     omitted, centred = np.delete(design, kept, axis=0), found.centred(design)
-    matrix = (omitted * share) @ centred.T @ transform.T @ transform
+    internal, matrix = transform @ centred, np.zeros((len(omitted), len(kept)))
+    for _ in range(2):  # again on what is left, or rounding grows beyond the data, as with years
+        matrix += ((omitted - matrix @ centred) * share) @ internal.T @ transform
     worst = np.abs(omitted - matrix @ centred).max(axis=1)
     slack = 2 * worst + 5 * _COLLINEAR * np.delete(lengths, kept[first:] - first)
     return replace(found, aliases=Aliases(matrix, slack))
