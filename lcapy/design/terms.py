@@ -65,7 +65,9 @@ class Terms:
             return np.ones((len(self.names), rows))
         encoders = {} if self.model_spec is None else self.model_spec.encoder_state
         factors = [name for name, (_, state) in encoders.items() if "categories" in state]
-        values = _values(self.text, self.variables, columns, strict, factors)
+        if strict:
+            self.check_levels({name: columns[name] for name in self.variables})
+        values = _values(self.text, self.variables, columns, factors)
         complete = np.ones(rows, bool)
         for column in values.values():
             complete &= ~pd.isna(column)
@@ -80,6 +82,15 @@ class Terms:
                 )
             design[:, complete] = np.asarray(matrix, float).T
         return self._masked(design, complete, strict)
+
+    def check_levels(self, columns: Mapping[str, Column]) -> None:
+        """Refuse an unknown level, but only in complete rows, from which levels were learnt."""
+        for name, column in columns.items():
+            levels = self.variables[name]
+            if levels is None or column.levels == levels:
+                continue
+            lacking = np.any([own.missing for own in columns.values()], axis=0)
+            (column.take(~lacking) if lacking.any() else column).coded(levels)
 
     def _masked(self, design: Array, complete: Array, strict: bool) -> Array:
         finite = np.isfinite(design)
@@ -125,7 +136,7 @@ def learn(text: str, columns: Mapping[str, Column], freq: Array | None) -> Terms
     _check_size(text, variables)
     bare = {factor for term in expand(text) for factor in term}
     factors = [name for name, column in columns.items() if name in bare and not column.numeric]
-    frame = _frame(variables, _values(text, variables, columns, False, factors), complete)
+    frame = _frame(variables, _values(text, variables, columns, factors), complete)
     calls = set(re.findall(r"(\w+)\s*\(", text))
     if len(frame) > _TRIAL_ROWS and _makes_levels(text):
         _model_spec(text, frame.sample(_TRIAL_ROWS, random_state=0), variables)
@@ -226,7 +237,6 @@ def _values(
     text: str,
     variables: Mapping[str, tuple[Level, ...] | None],
     columns: Mapping[str, Column],
-    strict: bool,
     factors: Collection[str],
 ) -> dict[str, Any]:
     """Each variable as formulaic takes it. The `factors` are categorical even outside `C()`."""
@@ -236,7 +246,7 @@ def _values(
             values[name] = columns[name].numbers("a numeric predictor")
             continue
         categories = [int(level) for level in levels] if _are_whole(levels) else list(levels)
-        coded = pd.Categorical.from_codes(columns[name].coded(levels, strict), categories)
+        coded = pd.Categorical.from_codes(columns[name].coded(levels, False), categories)
         # A number that is a factor in one term may be a quantity in another.
         numbers = name not in factors and all(isinstance(level, float) for level in levels)
         also_quantity = numbers and _is_factor(name, text) and _outside_factors(name, text)
