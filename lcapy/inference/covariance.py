@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +45,10 @@ class Estimates:
     status: Array
     loadings: Any  # their derivatives in the free directions
     matrix: Array  # the covariance in those directions
+
+    def with_blanks_marked(self) -> Estimates:
+        """The same, with each value that is NaN marked as not identified."""
+        return replace(self, status=np.where(np.isnan(self.values), NOT_IDENTIFIED, self.status))
 
     def covariance(self) -> Array:
         """NaN for a quantity that has no standard error, and zero for a constrained one."""

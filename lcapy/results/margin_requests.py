@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +12,7 @@ import numpy as np
 
 from lcapy.design.columns import Column, Level, Reader, label
 from lcapy.errors import DataError, ModelError, listing, suggest
-from lcapy.inference.covariance import NOT_IDENTIFIED, Estimates
+from lcapy.inference.covariance import Estimates
 from lcapy.results.scenarios import Inputs, Population, Scenario, inputs_of, population
 from lcapy.syntax.rhs import names_in
 
@@ -21,6 +20,11 @@ if TYPE_CHECKING:
     from lcapy.results.fit import Fit
 
 _MOST_POINTS = 10_000
+_OMITTED = (
+    "A blank estimate depends on a term that was omitted as collinear: the rows that its "
+    "equation was fitted to have no such level or combination of predictors."
+)
+_NO_ROWS = "A blank estimate is of a group in which no row has all of its predictors."
 
 
 class Effect(NamedTuple):
@@ -38,7 +42,7 @@ class Predictors:
         self.fit, self.inputs, self.kind = fit, inputs, kind
         self.levels = {name: levels for own in inputs for name, levels in own.variables.items()}
         self._populations: dict[tuple[Inputs, int | None, frozenset[str] | None], Population] = {}
-        self._withheld = False
+        self._blanks: dict[str, None] = {}  # why some averages were withheld
 
     @cached_property
     def _reader(self) -> Reader:
@@ -52,10 +56,22 @@ class Predictors:
             return Population(inputs, {}, np.ones(1))
         key = inputs, group, fixed
         if key not in self._populations and fixed is not None:
-            self._populations[key] = self._population(inputs, group).estimable().merged(fixed)
+            self._populations[key] = self._population(inputs, group).merged(fixed)
         elif key not in self._populations:
             self._populations[key] = population(inputs, self.fit.design.sample, self._reader, group)
         return self._populations[key]
+
+    def _rows_at(self, point: Mapping[str, Level], inputs: Inputs, group: int | None) -> Population:
+        """The fitted rows at `point`, less those that have a prediction neither there nor as is."""
+        merged = self._population(inputs, group, frozenset(point))
+        if not (inputs.reduced and merged.columns and len(merged.weights)):
+            return merged.at(point)
+        rows = self._population(inputs, group)
+        if not rows.estimable.all():
+            kept = rows.estimable | rows.at(point).estimable
+            if kept.any():  # or else all stay, and their average is withheld
+                merged = rows.take(np.flatnonzero(kept)).merged(point)
+        return merged.at(point)
 
     def _observed(self, name: str) -> Population:
         inputs = next(own for own in self.inputs if name in own.variables)
@@ -138,7 +154,9 @@ class Predictors:
 
         If some row's depends on an omitted term, the weights are NaN, and so is every average.
         """
-        rows = self._population(inputs, group, frozenset(point)).at(point)
+        rows = self._rows_at(point, inputs, group)
+        if not len(rows.weights):
+            return self._withheld(self._rows_at(point, inputs, None).level(), _NO_ROWS)
         found = (
             rows.level()
             if slope is None
@@ -146,16 +164,12 @@ class Predictors:
         )
         if all(inputs.estimable(own.records).all() for _, own in found):
             return found
-        self._withheld = True
-        return [(factor, own._replace(weights=np.nan * own.weights)) for factor, own in found]
+        return self._withheld(found, _OMITTED)
+
+    def _withheld(self, scenario: Scenario, reason: str) -> Scenario:
+        self._blanks[reason] = None
+        return [(factor, own._replace(weights=np.nan * own.weights)) for factor, own in scenario]
 
     def marked(self, estimates: Estimates) -> tuple[Estimates, list[str]]:
         """Averages over the scenarios, with those that were withheld marked, and a note on them."""
-        if not self._withheld:
-            return estimates, []
-        status = np.where(np.isnan(estimates.values), NOT_IDENTIFIED, estimates.status)
-        note = (
-            "A blank estimate depends on a term that was omitted as collinear: the rows that its "
-            "equation was fitted to have no such level or combination of predictors."
-        )
-        return replace(estimates, status=status), [note]
+        return estimates.with_blanks_marked(), [*self._blanks]

@@ -15,7 +15,7 @@ from lcapy.design.spec import Spec
 from lcapy.errors import ModelError
 from lcapy.inference.covariance import NOT_IDENTIFIED, Estimates, Local, stack
 from lcapy.report.table import Table
-from lcapy.results import averages, boundaries, labels, unobserved
+from lcapy.results import averages, boundaries, labels, omitted, unobserved
 from lcapy.results.averages import ONE_ROW, Rows
 from lcapy.results.tables import derived_table
 
@@ -155,7 +155,8 @@ def class_means(fit: Fit) -> tuple[Keyed, list[Output]]:
         "response",
         "level",
     ]
-    return Keyed(fit.covariance.delta(stack(parts, spec.size)), keys, levels), outputs
+    estimates = fit.covariance.delta(stack(parts, spec.size)).with_blanks_marked()
+    return Keyed(estimates, keys, levels), outputs
 
 
 def output_level(spec: Spec, output: Output) -> Hashable:
@@ -202,7 +203,8 @@ def lcmean(fit: Fit, level: float | None = None) -> Table:
     ]
     probabilities = np.array([output.is_probability for output in outputs])
     index, title = labels.index(keys, names), "Latent class marginal means"
-    return derived_table(fit, estimates, index, title, level, probabilities, rows=rows)
+    notes = omitted.notes(fit.spec)
+    return derived_table(fit, estimates, index, title, level, probabilities, rows=rows, notes=notes)
 
 
 def profile(fit: Fit) -> Table:
@@ -248,5 +250,5 @@ def profile(fit: Fit) -> Table:
         rows=rows,
         formats=formats,
         flags=flags,
-        notes=["* not identified; see fit.diagnostics."] if flags else [],
+        notes=["* not identified; see fit.diagnostics."] * bool(flags) + omitted.notes(fit.spec),
     )

@@ -17,7 +17,7 @@ from lcapy.errors import ModelError, listing
 from lcapy.inference.covariance import Local, stack
 from lcapy.inference.intervals import critical
 from lcapy.report.table import Table
-from lcapy.results import averages, boundaries, labels, marginals
+from lcapy.results import averages, boundaries, labels, marginals, omitted
 from lcapy.results.averages import Rows
 from lcapy.results.margin_requests import Effect, Predictors
 from lcapy.results.scenarios import Inputs, inputs_of, padded, responses_by_inputs
@@ -125,7 +125,8 @@ def margins(
         parts = boundaries.unsaturated(fit.covariance.geometry, parts)
         order = sorted(range(len(entries)), key=lambda own: entries[own].order)
         estimates = fit.covariance.delta(stack(parts, spec.size, np.array(order)))
-    estimates, blanks = predictors.marked(estimates)
+    estimates, gaps = predictors.marked(estimates)
+    gaps += omitted.notes(spec, response) if kind == "mean" else []
     _, keys, rows, probabilities = zip(*(entries[own] for own in order), strict=True)
     names = [*grid, *["term"] * bool(effects), *labels.group_level(spec)]
     names += [*["latent"] * (len(spec.latents) > 1), "class"]
@@ -142,7 +143,7 @@ def margins(
         np.array(probabilities),
         rows=list(rows),
         estimate_label="dy/dx" if effects else "Margin",
-        notes=_notes(predictors, grid, effects) + blanks,
+        notes=_notes(predictors, grid, effects) + gaps,
     )
 
 

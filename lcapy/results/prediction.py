@@ -14,7 +14,7 @@ from lcapy.design import assemble, weighting
 from lcapy.design.columns import Reader
 from lcapy.design.components.base import Measurement
 from lcapy.design.components.build import support
-from lcapy.design.components.regressed import Regressed, Side
+from lcapy.design.components.regressed import Regressed
 from lcapy.design.frames import as_frame, require
 from lcapy.design.plan import SHIFTS
 from lcapy.design.records import Records
@@ -22,17 +22,17 @@ from lcapy.design.sample import by_persons
 from lcapy.design.settings import choice
 from lcapy.design.spec import Spec
 from lcapy.engine.expectation import log_joint, normalize
-from lcapy.errors import Diagnostic, ModelError, listing, suggest
+from lcapy.errors import ModelError, listing, suggest
 from lcapy.families.base import LOG_ZERO
-from lcapy.results import labels, marginals, unobserved
+from lcapy.results import labels, marginals, omitted, unobserved
 from lcapy.results.persons import holders
-from lcapy.results.scenarios import inputs_of
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
 
 _OF_CLASSES = ("posterior", "class", "prior")
-_OF_RESPONSES = ("mean", "eta", "density", "survival")
+_MEANS = ("mean", "eta")
+_OF_RESPONSES = (*_MEANS, "density", "survival")
 _ByClass = dict[tuple[str, str], Array]  # (classes, rows), by title and latent variable
 
 
@@ -186,38 +186,14 @@ def predict(
             found = _classes(fit, scored, kind, latent)
         else:
             found = _responses(fit, scored, kind, response, over)
-    used = [] if kind in _OF_CLASSES else [response] if response else [*spec.schema.responses]
+    shown = [] if kind in _OF_CLASSES else [response] if response else [*spec.schema.responses]
+    used = [*shown]
     if observed and data is not None:  # a new answer can rule out a class that never gave one
         used += [name for name in scored.records.values if scored.records.observed(name).any()]
     unobserved.caution(fit, used, "These predictions can depend")
     if len(frame):
-        _caution_of_omitted(spec, scored.records, kind, response)
+        omitted.caution(spec, scored.records, "predictions", shown if kind in _MEANS else ())
     return found.iloc[: len(frame)].set_axis(frame.index)
-
-
-def _caution_of_omitted(spec: Spec, records: Records, kind: str, response: str | None) -> None:
-    """Warn of the rows whose predictions depend on a term that was omitted as collinear."""
-    from lcapy.results.estimation import warn
-
-    rows, terms = np.zeros(records.rows, bool), list[str]()
-    for own in spec.components:
-        for equation in inputs_of([own]).reduced:
-            if equation.terms.text not in records.designs:
-                continue
-            used = records.in_group(own.group)
-            if isinstance(equation, Side):
-                name = equation.response
-                if not (kind in ("mean", "eta") and response in (None, name)):
-                    used = used & (name in records.values and records.observed(name))
-            if (odd := used & ~equation.estimable(records)).any():
-                rows, terms = rows | odd, terms + equation.omitted
-    if terms:
-        message = (
-            f"{rows.sum():,} row(s) have a level or combination of predictors that an equation was "
-            f"not fitted to. Their predictions take the omitted {listing(dict.fromkeys(terms))} to "
-            "have no effect, about which the data say nothing."
-        )
-        warn([Diagnostic("collinear", message)])
 
 
 def _classes(fit: Fit, scored: Scored, kind: str, latent: str | None) -> pd.DataFrame | pd.Series:

@@ -127,15 +127,18 @@ class Population:
 
     def merged(self, ignored: Collection[str]) -> Population:
         """One row for each pattern of the columns that are not about to be set."""
+        if not len(self.weights):
+            return self
         kept = [column.values for name, column in self.columns.items() if name not in ignored]
         first, pattern = collapse(kept, len(self.weights))
         return replace(self.take(first), weights=np.bincount(pattern, self.weights))
 
-    def estimable(self) -> Population:
-        """Without the rows that have no prediction, such as at a level that a response lacks."""
+    @cached_property
+    def estimable(self) -> Array:
+        """The rows that have a prediction, unlike those at a level that a response lacks."""
         if not self.inputs.reduced:
-            return self
-        return self.take(np.flatnonzero(self.inputs.estimable(self.records(strict=False))))
+            return np.ones(len(self.weights), bool)
+        return self.inputs.estimable(self.records(strict=False))
 
     def at(self, values: Mapping[str, Level | Array]) -> Population:
         columns, rows = dict(self.columns), len(self.weights)

@@ -21,11 +21,12 @@ from lcapy.design.responses import Response
 from lcapy.design.sample import Sample
 from lcapy.design.schema import Schema
 from lcapy.design.spec import Spec
+from lcapy.design.terms import variables_in
 from lcapy.errors import DataError, ModelError
 from lcapy.families.categorical import draw_levels
 from lcapy.families.pointmass import PointMass
 from lcapy.graph import unused_name
-from lcapy.results import labels, unobserved
+from lcapy.results import labels, omitted, unobserved
 from lcapy.results.prediction import Scored
 from lcapy.results.run import whole
 
@@ -74,6 +75,9 @@ def simulate(fit: Fit, n: int | None = None, *, data: Any = None, seed: int = 0)
         frame = blank_rows(n)
     drawn = draw(spec, fit.theta, frame, rng, keep_missing=n is None and data is None)
     unobserved.caution(fit, spec.schema.responses, "These draws depend")
+    if omitted.any_in(spec):
+        with np.errstate(all="ignore"):
+            omitted.caution(spec, Scored(spec, fit.theta, drawn[0], False).records, "draws")
     return with_classes(spec, *drawn, fit.class_labels)
 
 
@@ -182,9 +186,8 @@ def _replaced(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
 
 def _check_predictors(schema: Schema, reader: Reader) -> None:
     for terms in schema.terms.values():
-        for name, levels in terms.variables.items():
-            if levels is not None and name not in schema.responses:
-                reader(name, "a predictor", labels=True).coded(levels)
+        columns = variables_in(terms.text, reader)
+        terms.check_levels({n: own for n, own in columns.items() if n not in schema.responses})
 
 
 def _draw_classes(scored: Scored, rng: np.random.Generator) -> dict[str, Array]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from lcapy.errors import Diagnostic
 from lcapy.report.table import Table
-from lcapy.results import labels, unobserved
+from lcapy.results import labels, omitted, unobserved
 from lcapy.results.scenarios import NoDerivative
 from lcapy.stepwise import contrasts, findings
 from lcapy.stepwise.estimation import Analysis
@@ -119,6 +119,7 @@ def _notes(analysis: Analysis, inference: Inference) -> list[str]:
     notes = [_caution(method), _uncertainty(method, inference) or fit.covariance.note]
     if predictors_of(fit.spec.plan):
         notes.append("Each class's mean is averaged over all cases' values of the controls.")
+        notes += omitted.notes(fit.spec)
     if method.refits and method.name != "one-step" and fit.spec.measurements:
         notes.append(
             "Membership is taken to be logit-linear in the outcomes, which is wrong if their "

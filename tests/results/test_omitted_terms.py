@@ -97,3 +97,69 @@ def test_predict_warns_only_of_the_rows_that_use_an_omitted_term():
         fit.predict()
         fit.predict(kind="mean", response="y1")
         fit.predict(data.dropna(), kind="mean")
+
+
+def test_simulate_warns_only_of_the_draws_that_use_an_omitted_term():
+    data = survey().assign(score=lambda d: d.score.mask(d.region == "south"))
+    fit = fitted("y1..y5 ~ 1 | C(2); score ~ region", data)
+    with pytest.warns(lc.LcapyWarning, match=f"collinear: {data.score.isna().sum()} row"):
+        fit.simulate(data=data[["region"]])
+    with pytest.warns(lc.LcapyWarning, match="Their draws take the omitted"):
+        fit.simulate(50)
+    cell = fitted("y1..y5 ~ 1 | C(2); C ~ region * female", data.query("female or score == score"))
+    with pytest.warns(lc.LcapyWarning, match="Their draws take the omitted"):
+        cell.simulate(data=data)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        fit.simulate()
+        fit.simulate(data=data.dropna())
+        cell.simulate(200)
+
+
+def test_a_redundant_dummy_does_not_withhold_a_trend_beyond_the_data():
+    data = survey().assign(year=lambda d: 2000 + d.psu / 2)
+    data = data.assign(**{own: 1 * (data.region == own) for own in REGIONS})
+    model, at = "score ~ year + I(year**2) + I(year**3) + east + north", {"year": [1950, 2030]}
+    found = fitted(model + " + south", data).margins(at).frame
+    assert_allclose(found, lc.fit(model, data).margins(at).frame, rtol=1e-6)
+
+
+def test_rows_count_once_at_gives_them_a_prediction():
+    data = survey().assign(x=lambda d: d.x + 3 * (d.region == "south"))
+    data = data.assign(score=data.score.mask(data.region == "south"))
+    fit = fitted("y1 ~ 1; score ~ x * region", data)
+    ols = smf.ols("score ~ x * region", data.dropna()).fit()
+    east, north = (ols.predict(data.assign(region=own)).mean() for own in REGIONS[:2])
+    for request, expected in [
+        ({"at": {"region": "east"}}, east),
+        ({"dydx": "region"}, north - east),
+        ({"at": {"x": 1}}, ols.predict(data.dropna().assign(x=1)).mean()),
+    ]:
+        assert_allclose(fit.margins(**request, response="score").frame.iloc[0, 0], expected)
+
+
+def test_tables_say_that_averages_leave_rows_out():
+    data = survey().assign(score=lambda d: d.score.mask(d.region == "south"))
+    fit, plain = (
+        fitted("y1..y5 ~ 1 | C(2); score ~ region", data),
+        lc.fit("y1..y5 ~ 1 | C(2)", data),
+    )
+    with pytest.warns(lc.LcapyWarning, match="collinear"):
+        distal = plain.distal("score ~ region")
+    for table in (fit.lcmean(), fit.profile(), fit.margins(kind="mean"), distal):
+        assert any("averages for score leave out" in note for note in table.notes)
+    assert not fit.margins(kind="mean", response="y1").notes
+
+
+@pytest.mark.filterwarnings("ignore::lcapy.LcapyWarning")
+@pytest.mark.parametrize("lacking", ["score", "x"])
+def test_a_group_without_any_prediction_has_no_mean(lacking):
+    data = survey().assign(south=lambda d: 1 * (d.region == "south"))
+    data[lacking] = data[lacking].mask(data.south == 1)
+    fit = lc.fit("y1..y5 ~ 1 | C(2); score ~ region + x", data, group="south")
+    effects = fit.margins(kind="mean", response="score", dydx="x")
+    for table in (fit.lcmean(), fit.margins(kind="mean"), effects):
+        blank = [key[-4] == 1 and key[-2] == "score" for key in table.frame.index]
+        assert table.frame["estimate"].isna().tolist() == blank
+        assert table.remarks == dict.fromkeys(np.flatnonzero(blank), "(not identified)")
+    assert_allclose(effects.frame.iloc[:2, 0], fit.params[["score~x[1]", "score~x[2]"]])
