@@ -226,6 +226,7 @@ def profile(fit: Fit) -> Table:
     for key, value in zip(shares.keys, shares.estimates.values, strict=True):
         cells.setdefault((*key[:-1], "(share)", ""), {})[key[-1]] = value
     blank = unobserved.affected(fit.covariance.geometry, means.estimates)
+    blank = blank | np.isnan(means.estimates.values)
     values = np.where(blank, np.nan, means.estimates.values)
     for key, output, value in zip(means.keys, outputs, values, strict=True):
         cells.setdefault((*key[:-3], *key[-2:]), {})[key[-3]] = value

@@ -162,4 +162,5 @@ def test_a_group_without_any_prediction_has_no_mean(lacking):
         blank = [key[-4] == 1 and key[-2] == "score" for key in table.frame.index]
         assert table.frame["estimate"].isna().tolist() == blank
         assert table.remarks == dict.fromkeys(np.flatnonzero(blank), "(not identified)")
+    assert not fit.profile().flags
     assert_allclose(effects.frame.iloc[:2, 0], fit.params[["score~x[1]", "score~x[2]"]])
