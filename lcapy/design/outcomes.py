@@ -18,6 +18,7 @@ from lcapy.design.responses import Response
 from lcapy.design.sample import by_persons
 from lcapy.design.spec import Spec
 from lcapy.design.terms import variables_in
+from lcapy.errors import ModelError
 
 
 def are_finite(spec: Spec) -> bool:
@@ -55,8 +56,8 @@ class Outcomes:
     cases: Array
     counts: Array
 
-    def batches(self, size: int) -> Iterator[Units]:
-        """All outcomes, shuffled so that each batch is typical of the whole."""
+    def batches(self, size: int) -> Iterator[Units | None]:
+        """All outcomes, shuffled so that each batch is typical; None if a term refuses one."""
         ends = self.counts.cumsum()
         order = np.random.default_rng(0).permutation(ends[-1])
         for start in range(0, len(order), size):
@@ -64,7 +65,7 @@ class Outcomes:
             case = ends.searchsorted(numbers, side="right")
             yield self._units(self.cases[:, case], numbers - (ends - self.counts)[case])
 
-    def _units(self, slots: Array, numbers: Array) -> Units:
+    def _units(self, slots: Array, numbers: Array) -> Units | None:
         """The cases whose rows are `slots`, with the digits of `numbers` as their answers."""
         radices = np.where(slots < 0, 1, self.choices[:, slots]).reshape(-1, len(numbers))
         digits = numbers // (radices.cumprod(axis=0) // radices) % radices
@@ -80,7 +81,10 @@ class Outcomes:
                 values = given if levels is None else compact(given, len(levels))
                 variables[name] = replace(variables[name], values=values, levels=levels)
         for text in _endogenous(self.spec):
-            records.designs[text] = schema.terms[text].evaluate(variables, records.rows, False)
+            try:
+                records.designs[text] = schema.terms[text].evaluate(variables, records.rows, False)
+            except ModelError:  # a spline ends with the values that occurred
+                return None
         for name, response in schema.responses.items():
             for rule in response.rules:  # a term may be undefined at a value that never occurred
                 lost = np.isnan(records.design(rule.predictors)[:1]).any(axis=0)

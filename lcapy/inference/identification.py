@@ -256,6 +256,8 @@ def _structural_null(design: Design, count: int) -> tuple[int, Array] | None:
     basis = design.problem.space.tangent(theta).basis
     root = np.zeros((0, basis.shape[1]))
     for units in possible.batches(_MOST_CELLS):
+        if units is None:
+            return None
         scores = [own.T for _, own in unit_scores(assemble.model(spec, units), theta, basis)]
         if not all(np.isfinite(own).all() for own in scores):
             return None

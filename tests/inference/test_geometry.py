@@ -102,6 +102,14 @@ def test_one_long_person_or_complete_row_removes_the_deficit():
     assert deficit("y1..y4 ~ 1 | C(2)", data[1:]) == 9 - 2 * 3  # two tables of four cells
 
 
+def test_a_spline_of_a_count_below_its_trials_does_not_stop_a_fit():
+    data = survey(300).assign(k=lambda d: d.y1 + d.y2 + d.y3, rare=lambda d: d.y5 * (d.x > 2))
+    with pytest.warns(lc.LcapyWarning, match="separation"):
+        fit = lc.fit("k ~ 1, family=binomial, trials=5; y4 ~ bs(k, df=3); y5 ~ rare", data)
+    alone = smf.logit("y4 ~ C(k)", data).fit(disp=0).bse["Intercept"]
+    np.testing.assert_allclose(fit.bse["y4~1"], alone, rtol=1e-5)
+
+
 def test_a_path_model_has_the_rank_of_its_table():
     data = survey(200).assign(word=lambda d: np.where(d.y1, "yes", "no"))
     assert deficit("y1..y3 ~ 1 | C(2); y2 ~ y1", data) == 9 - 7
