@@ -157,10 +157,12 @@ def _not_counts(schema: Schema, sample: Sample) -> list[Diagnostic]:
         return [Diagnostic("not_counts", message)]
     # Percentages cannot be told from counts for certain, so nothing is withheld.
     percent = any(math.isclose(sample.nobs, total, rel_tol=0.003) for total in (100, 100 * groups))
-    if percent and freq is not None and (freq % 1).any():
+    pooled = sample.nobs < 10  # as when several samples' proportions are stacked
+    if (percent or pooled) and freq is not None and (freq % 1).any():
+        guess = "percentages" if percent else "proportions"
         message = (
             f"freq={schema.settings.freq!r} has fractions that sum to {sample.nobs:.4g}. If they "
-            "are percentages, standard errors, tests and criteria are wrong: turn them into counts."
+            f"are {guess}, standard errors, tests and criteria are wrong: turn them into counts."
         )
         return [Diagnostic("not_counts", message)]
     return []

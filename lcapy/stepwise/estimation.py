@@ -82,6 +82,8 @@ def analyse(
     fit = unobserved.withhold(fit, steps.members)
     shift = findings.shift(steps, method)
     found += findings.of_fit(fit, steps, method, shift)
+    if not any(own.code == "not_counts" for own in found):  # the last step knows of no groups
+        found += [own for own in source.run.findings if own.code == "not_counts"]
     return Analysis(method, fit, tuple(found), errors, shift)
 
 

@@ -208,9 +208,15 @@ def test_proportions_give_estimates_but_no_tests_or_criteria(group, tmp_path):
                 refused(own, own)
     with pytest.raises(lc.DataError, match="proportions"):
         lc.select(model, data, 2, freq="share", group=group)
+    for analysis, formula in ((fit.distal, "score ~ 1"), (fit.covariates, "x")):
+        with pytest.warns(lc.LcapyWarning, match="not_counts"):
+            codes = [finding.code for finding in analysis(formula).diagnostics]
+        assert codes.count("not_counts") == 1
 
 
 def test_percentages_warn_but_a_hundred_cases_do_not():
     with pytest.warns(lc.LcapyWarning, match="If they are percentages"):
         lc.fit(SMALL, survey().assign(percent=100 / 900), freq="percent")
+    with pytest.warns(lc.LcapyWarning, match="sum to 3. If they are proportions"):
+        lc.fit("score ~ x", survey().assign(stacked=3 / 900), freq="stacked")
     assert not lc.fit(SMALL, survey()[:50].assign(n=2), freq="n").diagnostics
