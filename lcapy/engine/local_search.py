@@ -63,7 +63,7 @@ def local_search(
         origins = [leaders[at] for at in rng.permutation(len(leaders))[: max(count // 16, 1)]]
         tried = [pilot.variations(rng, o.theta, count // len(origins), ordered) for o in origins]
         if agreed:
-            tried = [warmed(problem, np.vstack([best.theta, *tried]), tick)[0]]
+            tried = [_departing(problem, best.theta, np.vstack(tried), tick)]
         if (not agreed or starts >= _THOROUGH) and prospecting.applies(problem):
             several = failures >= patience / 2 and rng.random() < 0.6
             origin, seeds = origins[0].theta, (4 if failures else 12) * count
@@ -82,6 +82,13 @@ def local_search(
     return found
 
 
+def _departing(problem: Problem, best: Array, tried: Array, tick: Tick) -> Array:
+    """Those of `tried` that do not return to `best` on samples of large data."""
+    is_best = np.append(1, np.zeros(len(tried), int))
+    theta, is_best = warmed(problem, np.vstack([best, tried]), is_best, tick)
+    return np.asarray(theta[is_best == 0])
+
+
 def _raced(
     problem: Problem, workspace: Workspace, found: Found, tried: Array, steps: int, tick: Tick
 ) -> tuple[Found, float]:
@@ -90,6 +97,8 @@ def _raced(
     The best races too, so that starts which return to it merge with it. It may climb a little
     further itself, which is no gain, and then keeps its hits.
     """
+    if not len(tried):
+        return found, 0.0
     best, *rest = found.maxima
     is_best = np.arange(1 + len(tried)) == 0
     theta = np.vstack([best.theta, tried])

@@ -73,18 +73,18 @@ def race_batch(
 ) -> Found:
     with threads.numerics():
         theta = (pilot or Pilot(problem, PILOT)).random(np.random.default_rng(seed), count)
-        theta, hits = warmed(problem, theta, tick)
+        theta, hits = warmed(problem, theta, np.ones(count, int), tick)
         return race_starts(
             problem, workspace or Workspace(problem.model, np.float32), theta, hits, tick
         )
 
 
-def warmed(problem: Problem, theta: Array, tick: Tick) -> tuple[Array, Array]:
+def warmed(problem: Problem, theta: Array, hits: Array, tick: Tick) -> tuple[Array, Array]:
     """Climb ever larger samples of large data, to leave fewer and better starts, with their hits.
 
     Only duplicates are lost, since a sample cannot tell which of two maxima is the higher.
     """
-    hits, sizes = np.ones(len(theta), int), [problem.model.units]
+    sizes = [problem.model.units]
     while sizes[0] >= 3 * _LEAST_SAMPLE:
         sizes.insert(0, max(sizes[0] // 8, _LEAST_SAMPLE))
     for size in sizes[:-1]:
