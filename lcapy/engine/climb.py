@@ -14,7 +14,7 @@ import numpy as np
 from lcapy.arrays import Array
 from lcapy.engine.acceleration import accelerated
 from lcapy.engine.blocks.base import Sums
-from lcapy.engine.collapse import collapsed, smallest_variance
+from lcapy.engine.collapse import collapsed, spreads
 from lcapy.engine.expectation import Expectation, Workspace
 from lcapy.engine.problem import Problem
 from lcapy.engine.space.base import Step
@@ -45,9 +45,7 @@ class _Runners:
     point: Array  # to be evaluated next
     setbacks: Array  # steps in a row that lowered the likelihood
     history: Array  # recent log likelihoods, (starts, window + 1)
-    site: Array | None = (
-        None  # the best point, EM's change and the gradient, (3, starts, P)
-    )
+    site: Array | None = None  # the best point, EM's change and the gradient, (3, starts, P)
 
     def keep(self, kept: Array) -> None:
         rows = kept.nonzero()[0]
@@ -84,9 +82,9 @@ class Climb:
         self.theta, self.llf = theta.copy(), np.full(count, -np.inf)
         self.state, self.hits = np.full(count, State.RUNNING), np.ones(count, int)
         self.steps = 0
-        smallest = smallest_variance(problem.model, theta)
-        self._has_variances = smallest is not None
-        if smallest is not None and smallest < _SINGLE_PRECISION_VARIANCE and workspace.single:
+        tiny = [own.values < _SINGLE_PRECISION_VARIANCE for own in spreads(problem.model, theta)]
+        self._has_variances = bool(tiny)
+        if workspace.single and any(own.any() for own in tiny):
             self.workspace = workspace.in_double()
         # Two maxima differ somewhere by about what one case changes the root of a probability.
         self.alike = min(max(0.9 / self.total**0.5, 0.01), 0.05)

@@ -15,40 +15,48 @@ from lcapy.engine.model import Model
 _TIGHT = 0.01
 
 
-def smallest_variance(model: Model, theta: Array) -> float | None:
-    """The least in a batch (S, parameters), or None if the model has none that could collapse."""
-    spreads = (term.block.spread(term.parameters(theta)) for term in model.terms)
-    least = [np.fmin.reduce(own.values, None, initial=np.inf) for own in spreads if own]
-    return min(least, default=None)
+def spreads(model: Model, theta: Array) -> list[Spread]:
+    """The variances that could collapse, for a batch (S, parameters)."""
+    found = (term.block.spread(term.parameters(theta)) for term in model.terms)
+    return [own for own in found if own is not None]
 
 
-def is_collapsed(workspace: Workspace, theta: Array) -> bool:
-    """The verdict on one vector, which takes a pass over the data."""
+def is_collapsed(workspace: Workspace, theta: Array, margin: float = 1) -> bool:
+    """The verdict on one vector. Only a small variance makes that take a pass over the data."""
     model, batch = workspace.model, theta[None]
-    if smallest_variance(model, batch) is None:
+    found = spreads(model, batch)
+    widest = max((own.values.max() for own in found), default=0)
+    if all((own.values > np.maximum(own.floors, _TIGHT * widest)).all() for own in found):
         return False
-    return bool(collapsed(model, batch, workspace.expect(batch).sums)[0][0])
+    return bool(collapsed(model, batch, workspace.expect(batch).sums, margin)[0][0])
 
 
-def collapsed(model: Model, theta: Array, sums: Sequence[Sums]) -> tuple[Array, Array]:
+def collapsed(
+    model: Model, theta: Array, sums: Sequence[Sums], margin: float = 1
+) -> tuple[Array, Array]:
     """For a batch (S, parameters): whether a class has collapsed, and the smallest variance.
 
     It has if its variance is below what the data's resolution can support, or if it is far
-    tighter than the rest while holding few more rows than its mean has parameters.
+    tighter than the rest while measuring few more rows than its mean has parameters.
+    `margin` multiplies that number of rows.
     """
     found, smallest = np.zeros(len(theta), bool), np.full(len(theta), np.inf)
-    subjects: dict[Hashable, list[tuple[Spread, Array, Array]]] = {}
+    subjects: dict[Hashable, list[tuple[int, Spread, Array, Array]]] = {}
     for at, (term, own) in enumerate(zip(model.terms, sums, strict=True)):
         if (spread := term.block.spread(term.parameters(theta))) is not None:
             values = np.fmax(spread.values, 0)  # NaN where a covariance is no longer definite
             count = np.abs(own["count"])[..., None]
-            subjects.setdefault(term.subject or at, []).append((spread, values, count))
+            subjects.setdefault(term.subject or at, []).append((at, spread, values, count))
     for alike in subjects.values():
-        usual = sum((values * count).sum(axis=0) for _, values, count in alike)
+        usual = sum((values * count).sum(axis=0) for *_, values, count in alike)
         usual /= sum(count.sum(axis=0) for *_, count in alike)
-        for spread, values, count in alike:
-            few = count < 5 + 3 * spread.location_parameters
-            bad = (spread.values < spread.floors) | (few & (values <= _TIGHT * usual))
+        for at, spread, values, count in alike:
+            bad, tight = spread.values < spread.floors, values <= _TIGHT * usual
+            if tight.any():
+                term, few = model.terms[at], margin * (5 + 3 * spread.location_parameters)
+                measured = np.abs(term.block.measured(term.parameters(theta), sums[at]))
+                # With no measured row at all, a variance is arbitrary and gains nothing.
+                bad |= tight & ((count < few) | ((measured > 0.5) & (measured < few)))
             found |= bad.any(axis=(0, 2))
             smallest = np.fmin(smallest, spread.values.min(axis=(0, 2)))
     return found, smallest

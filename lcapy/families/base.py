@@ -125,6 +125,10 @@ class Family(ABC):
         """As `evaluate`, for rows that all lie in one of `groups`."""
         return self.evaluate(prepared, eta, exact)
 
+    def is_open(self, prepared: Array) -> bool:
+        """Whether the rows of one of `groups` are known only to lie beyond some value."""
+        return False
+
     @abstractmethod
     def mean(self, eta: Sequence[Array], extras: Extras) -> Sequence[Array]:
         """The mean on the user's scale, or with levels (binary aside), each level's probability."""

@@ -134,6 +134,9 @@ class Limited(Family):
         total = Derivatives(_less(total.value, seen.value), first, second)
         return total if exact else total._replace(second=self.truncated_curvature(total))
 
+    def is_open(self, prepared: Array) -> bool:
+        return self.is_limited and bool(np.isinf(prepared[LOWER:FLOOR, :1]).any())
+
     def linearized(self, prepared: Array) -> Array:
         return prepared[0, prepared[EXACT] == 1] if self.is_limited else prepared[0]
 

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lcapy.engine.collapse import is_collapsed
+from lcapy.engine.expectation import Workspace
+from lcapy.engine.newton import Solution
 from lcapy.errors import Diagnostic, listing
 from lcapy.inference.covariance import NOT_IDENTIFIED
 from lcapy.results import boundaries, goodness, labels, marginals, unobserved
+from lcapy.results.run import Run
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
@@ -18,6 +23,11 @@ if TYPE_CHECKING:
 _FEW_CASES, _TOO_FEW_CASES = 10, 5
 _AGAINST_COLLAPSE = (
     "Use fewer classes, equal=variances, or a discrete family for responses with many ties."
+)
+_TIGHT_CLASS = Diagnostic(
+    "tight_class",
+    "A small class has under 1% of the classes' average variance in a response. A search can find "
+    "such a class by chance, so compare the lower maxima in fit.maxima, or equal=variances.",
 )
 
 
@@ -42,6 +52,13 @@ def _degenerate(fit: Fit) -> Diagnostic:
         "degenerate",
         f"{cause}, so the likelihood has no maximum and these are not estimates. {remedy}",
     )
+
+
+def with_tightness(run: Run, solution: Solution) -> Run:
+    """`run`, with a finding if a class is close to collapse. Only the rows can show that."""
+    findings = tuple(own for own in run.findings if own != _TIGHT_CLASS)
+    near = not run.degenerate and is_collapsed(Workspace(solution.problem.model), solution.theta, 3)
+    return replace(run, findings=findings + (_TIGHT_CLASS,) * near)
 
 
 def _search(fit: Fit) -> Iterator[Diagnostic]:

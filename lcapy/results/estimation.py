@@ -23,7 +23,7 @@ from lcapy.engine.problem import Problem
 from lcapy.errors import DataError, Diagnostic, LcapyWarning, ModelError
 from lcapy.graph import ModelGraph
 from lcapy.inference import identification, sandwich
-from lcapy.results import group_search, ordering, starting, unobserved
+from lcapy.results import diagnostics, group_search, ordering, starting, unobserved
 from lcapy.results.fit import Fit
 from lcapy.results.keywords import settings_of
 from lcapy.results.run import Effort, Progress, Run, in_parallel
@@ -190,6 +190,7 @@ def conclude(design: Design, solution: Solution, vce: str, run: Run) -> Fit:
     """The fit at a solution, with its covariance and its classes in their usual order."""
     with threads.numerics():
         geometry = identification.examine(design, solution)
+        run = diagnostics.with_tightness(run, solution)
         if run.degenerate:
             geometry = geometry.withheld()
         kind = variance_kind(None, design.spec.schema.settings) if vce == "bootstrap" else vce

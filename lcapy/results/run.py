@@ -48,7 +48,7 @@ class Run:
     collapsed: int = 0
     degenerate: bool = False
     chosen: int = 0  # which of the distinct maxima this fit is at
-    findings: tuple[Diagnostic, ...] = ()  # from binding the data
+    findings: tuple[Diagnostic, ...] = ()  # those that need the rows
 
     @property
     def hits(self) -> int:

@@ -82,6 +82,10 @@ class Block(ABC):
     def spread(self, theta: Array) -> Spread | None:
         return None
 
+    def measured(self, theta: Array, sums: Sums) -> Array:
+        """Expected rows behind each `spread`, (R, S, m or 1): none missing or open at one end."""
+        return sums["count"][..., None]
+
 
 class LinearBlock(Block):
     """A block whose log density is `coefficients` (R, S, 1 + D) times [1, `statistics`].

@@ -261,6 +261,7 @@ class IncompleteNormal(NormalEquations, GeneralBlock):
                 lost = moments.precision @ patterns.total(covariances, counts) @ moments.precision
                 return {
                     "count": counts.sum(axis=-1),
+                    "answered": counts @ ~patterns.missing,
                     "slopes": product(weighted, design.T),
                     "squares": weighted @ whitened.swapaxes(-1, -2) + lost,
                     "products": products(weights),
@@ -269,6 +270,9 @@ class IncompleteNormal(NormalEquations, GeneralBlock):
             return -0.5 * deviance.take(restore, axis=-1), summarize
 
         return Kernel(evaluate, 2 * stacked.nbytes + products.nbytes)
+
+    def measured(self, theta: Array, sums: Sums) -> Array:
+        return sums["answered"]
 
 
 class CompleteNormal(NormalEquations, LinearBlock):

@@ -95,3 +95,6 @@ class NormalItems(LinearBlock):
 
     def spread(self, theta: Array) -> Spread:
         return Spread(theta[..., 1::2], self.floors, np.ones(len(self.floors)))
+
+    def measured(self, theta: Array, sums: Sums) -> Array:
+        return self.moments(sums)[0]

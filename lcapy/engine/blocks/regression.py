@@ -177,6 +177,9 @@ class Regression(GeneralBlock):
             return None
         return Spread(values, np.array([self.floor]), np.array([self.n_coefficients]))
 
+    def measured(self, theta: Array, sums: Sums) -> Array:
+        return (sums["count"] - sums.get("open", 0))[..., None]
+
 
 class _Bound:
     """A regression's arrays in one precision, with a design for every predictor."""
@@ -213,6 +216,8 @@ class _Bound:
 
         def summarize(weights: Array) -> Sums:
             sums: Sums = {"count": product(weights, self.ones.T)[..., 0]}
+            if self.block.family.is_open(self.prepared):
+                sums["open"] = sums["count"].copy()
             weighted = np.empty_like(weights)
 
             def total(values: Array, design: Array) -> Array:

@@ -38,9 +38,12 @@ class Tabulated(LinearBlock):
         constant = np.zeros((*values.shape[:2], 1))
         return np.concatenate([constant, np.maximum(values, LOG_ZERO)], axis=-1)
 
-    def ascent(self, theta: Array, sums: Sums) -> tuple[Array, Array]:
+    def _table_sums(self, theta: Array, sums: Sums) -> Sums:
         _, summarize = self.evaluate(self.table.coefficients(theta, float))
-        return self.table.ascent(theta, summarize(np.ascontiguousarray(sums["totals"][..., 1:])))
+        return summarize(np.ascontiguousarray(sums["totals"][..., 1:]))
+
+    def ascent(self, theta: Array, sums: Sums) -> tuple[Array, Array]:
+        return self.table.ascent(theta, self._table_sums(theta, sums))
 
     def scores(self, theta: Array) -> Array:
         return self.table.scores(theta).take(self.codes, axis=-1)
@@ -59,3 +62,6 @@ class Tabulated(LinearBlock):
 
     def spread(self, theta: Array) -> Spread | None:
         return self.table.spread(theta)
+
+    def measured(self, theta: Array, sums: Sums) -> Array:
+        return self.table.measured(theta, self._table_sums(theta, sums))
