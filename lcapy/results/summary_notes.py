@@ -106,7 +106,13 @@ def _searched(fit: Fit) -> str:
         return f"Only {whose} start was run, so this may be a local maximum."
     parts = [f"{run.hits} of {run.starts} random starts reached this maximum"]
     if run.stopped:
-        parts.append(f"{run.stopped} fell behind and were stopped")
+        parts.append(f"{run.stopped} fell behind and {_were(run.stopped)} stopped")
     if run.collapsed:
-        parts.append(f"{run.collapsed} collapsed onto a few values and were discarded")
+        parts.append(
+            f"{run.collapsed} collapsed onto a few values and {_were(run.collapsed)} discarded"
+        )
     return f"{'; '.join(parts)}."
+
+
+def _were(count: int) -> str:
+    return "was" if count == 1 else "were"
