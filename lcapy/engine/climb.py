@@ -24,6 +24,7 @@ _HOPE = 12  # a start may yet gain this many times its last window's gain
 _HASTY = 0.7  # the share by which a standard deviation changes over two steps
 _CHEAP = 60_000  # elements in a pass that costs little more than its overhead
 _SINGLE_PRECISION_VARIANCE = 1e-3
+_LEAST_VARIANCE = 1e-5  # that single precision tells from zero; a start may begin this narrow
 
 
 class State:
@@ -82,7 +83,7 @@ class Climb:
         self.theta, self.llf = theta.copy(), np.full(count, -np.inf)
         self.state, self.hits = np.full(count, State.RUNNING), np.ones(count, int)
         self.steps = 0
-        tiny = [own.values < _SINGLE_PRECISION_VARIANCE for own in spreads(problem.model, theta)]
+        tiny = [own.values <= _LEAST_VARIANCE for own in spreads(problem.model, theta)]
         self._has_variances = bool(tiny)
         if workspace.single and any(own.any() for own in tiny):
             self.workspace = workspace.in_double()
@@ -163,7 +164,7 @@ class Climb:
         run, space = self._runners, self.problem.space
         weights = None if self.weights is None else self.weights[self.pools[run.index]]
         found = self.workspace.expect(run.point, weights)
-        step = Step(self.floor, least_variance=1e-5) if self.workspace.single else Step(1e-13)
+        step = Step(self.floor, 0, _LEAST_VARIANCE) if self.workspace.single else Step(1e-13)
         stepped, change, gradient = space.ascend(run.point, found.sums, step)
         finite = np.isfinite(found.llf + np.add.reduce(change * gradient, 1))
         better, smooth = self._record(found, finite)
@@ -214,7 +215,8 @@ class Climb:
         run = self._runners
         gone, smallest = collapsed(self.problem.model, stepped, sums)
         gone &= better
-        if self.workspace.single and (smallest[better & ~gone] < _SINGLE_PRECISION_VARIANCE).any():
+        least = _SINGLE_PRECISION_VARIANCE if self.steps > 1 else _LEAST_VARIANCE
+        if self.workspace.single and (smallest[better & ~gone] <= least).any():
             self.workspace = self.workspace.in_double()
             self.llf[run.index] -= 1e-3 * self.total  # those were rounded more coarsely
         return gone * State.COLLAPSED

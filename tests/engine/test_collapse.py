@@ -44,9 +44,9 @@ def test_only_the_rows_that_answer_support_a_narrow_class(covariance, answers, e
         assert is_collapsed(Workspace(design.problem.model), theta) == expected
 
 
-def narrow_beside_wide(rows):
+def narrow_beside_wide(rows, spread=0.03):
     rng = np.random.default_rng(0)
-    return pd.DataFrame({"y": np.append(rng.normal(0, 1, 400), rng.normal(6, 0.03, rows))})
+    return pd.DataFrame({"y": np.append(rng.normal(0, 1, 400), rng.normal(6, spread, rows))})
 
 
 def test_a_small_narrow_class_is_kept_with_a_warning_that_is_saved(tmp_path):
@@ -67,7 +67,7 @@ def test_a_tiny_variance_is_evaluated_in_double_precision_by_the_same_kind_of_wo
     class Special(Workspace):
         pass
 
-    fit = lc.fit("y ~ 1 | C(2), equal=none", narrow_beside_wide(40))
+    fit = lc.fit("y ~ 1 | C(2), equal=none", narrow_beside_wide(40, 0.003))
     problem = fit.design.problem
     with threads.numerics():
         climb = Climb(problem, Special(problem.model, np.float32), fit.theta[None]).run(1)
