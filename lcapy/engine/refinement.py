@@ -1,4 +1,4 @@
-"""Anderson's acceleration of EM, which near a maximum gains digits faster than momentum does."""
+"""Anderson's acceleration of EM, which near a maximum gains digits faster than the race does."""
 
 from __future__ import annotations
 
