@@ -185,7 +185,7 @@ class _Comparison:
             f"VLMR and LMR are in {_FORMS[self.form]}.",
             *[PSEUDOLIKELIHOODS] * first.spec.schema.settings.complex_sample,
             *(f"Classes {listing(rows, 12)}: {text}" for text, rows in self.remarks.items()),
-            *map(str, first.run.findings),
+            *map(str, first.design.findings),
         ]
         return table.present(
             frame,
@@ -211,6 +211,9 @@ class _Comparison:
             self.remark(key, reason)
         if values.get("hits", 2) < 2:
             self.remark(key, "The best maximum was not replicated. Raise starts=.")
+        for finding in fit.run.findings:
+            if finding not in fit.design.findings:  # those on the data are given once
+                self.remark(key, str(finding))
         if any(own.llf > fit.llf + 1e-3 for own in candidates.simpler(self.fits, key)):
             self.remark(key, "A simpler structure fits better, so this is only a local maximum.")
         if self.repeats(key):

@@ -59,6 +59,19 @@ def test_a_small_narrow_class_is_kept_with_a_warning_that_is_saved(tmp_path):
     assert [own.code for own in swapped.diagnostics] == ["tight_class"]
 
 
+@pytest.mark.parametrize("classes", [[1, 2], [2]])
+def test_select_names_the_row_that_has_a_small_narrow_class(classes):
+    table = lc.select("y ~ 1, equal=none", narrow_beside_wide(15), classes, progress=False)
+    assert str(table).count("tight_class") == str(table).count("Classes 2: tight_class") == 1
+
+
+def test_counts_support_a_narrow_class_but_sampling_weights_do_not():
+    data, formula = narrow_beside_wide(15).assign(w=3), "y ~ 1 | C(2), equal=none"
+    assert lc.fit(formula, data, freq="w").diagnostics == []
+    with pytest.warns(lc.LcapyWarning, match="tight_class"):
+        lc.fit(formula, data, weights="w")
+
+
 def test_a_narrow_class_of_many_rows_needs_no_warning():
     assert lc.fit("y ~ 1 | C(2), equal=none", narrow_beside_wide(40)).diagnostics == []
 
