@@ -17,7 +17,7 @@ from lcapy.engine.blocks.base import Sums
 from lcapy.engine.collapse import collapsed, spreads
 from lcapy.engine.expectation import Expectation, Workspace
 from lcapy.engine.problem import Problem
-from lcapy.engine.space.base import Step
+from lcapy.engine.space.base import Penalty, Step
 
 _WINDOW = 4  # steps over which progress is judged
 _HOPE = 12  # a start may yet gain this many times its last window's gain
@@ -36,6 +36,7 @@ class State:
     DROPPED = 3
     COLLAPSED = 4
     FAILED = 5
+    NARROW = 6  # set aside until the others have finished, since it needs double precision
 
 
 @dataclass
@@ -83,6 +84,8 @@ class Climb:
         self.theta, self.llf = theta.copy(), np.full(count, -np.inf)
         self.state, self.hits = np.full(count, State.RUNNING), np.ones(count, int)
         self.steps = 0
+        self.sets_aside = False  # narrow starts, so that the others keep to single precision
+        self.penalty: Penalty | None = None
         tiny = [own.values <= _LEAST_VARIANCE for own in spreads(problem.model, theta)]
         self._has_variances = bool(tiny)
         if workspace.single and any(own.any() for own in tiny):
@@ -154,8 +157,11 @@ class Climb:
         return leaders[self.pools]
 
     def _recall(self, to_beat: float) -> None:
-        """Resume the starts that were hopeless only against a leader that has since collapsed."""
-        if (self.state == State.COLLAPSED).any():
+        """Resume the narrow starts, or those hopeless only beside a leader that has collapsed."""
+        if (narrow := self.state == State.NARROW).any():
+            self.workspace = self.workspace.in_double()
+            self._launch(np.flatnonzero(narrow))
+        elif (self.state == State.COLLAPSED).any():
             wronged = (self.state == State.DROPPED) & (self._hope > self._leaders(to_beat))
             if wronged.any():
                 self._launch(np.flatnonzero(wronged))
@@ -165,6 +171,9 @@ class Climb:
         weights = None if self.weights is None else self.weights[self.pools[run.index]]
         found = self.workspace.expect(run.point, weights)
         step = Step(self.floor, 0, _LEAST_VARIANCE) if self.workspace.single else Step(1e-13)
+        if self.penalty:
+            step = step._replace(penalty=self.penalty)
+            found = found._replace(llf=found.llf - self.penalty.cost(run.point))
         stepped, change, gradient = space.ascend(run.point, found.sums, step)
         finite = np.isfinite(found.llf + np.add.reduce(change * gradient, 1))
         better, smooth = self._record(found, finite)
@@ -211,14 +220,18 @@ class Climb:
         return better, smooth
 
     def _check_variances(self, stepped: Array, sums: list[Sums], better: Array) -> Array:
-        """Each runner's state; and go on in double precision if a variance needs it."""
+        """Each runner's state; and go on in double precision if a variance cannot wait for it."""
         run = self._runners
         gone, smallest = collapsed(self.problem.model, stepped, sums)
         gone &= better
         least = _SINGLE_PRECISION_VARIANCE if self.steps > 1 else _LEAST_VARIANCE
-        if self.workspace.single and (smallest[better & ~gone] <= least).any():
+        if self.workspace.single and (narrow := (smallest <= least) & better & ~gone).any():
+            behind = self.llf[run.index] < self._leaders(-np.inf)[run.index]
+            if self.sets_aside and behind[narrow].all():
+                return gone * State.COLLAPSED + narrow * State.NARROW
             self.workspace = self.workspace.in_double()
             self.llf[run.index] -= 1e-3 * self.total  # those were rounded more coarsely
+            run.history[:] = -np.inf
         return gone * State.COLLAPSED
 
     def _is_dear(self) -> bool:

@@ -13,6 +13,7 @@ from lcapy.engine import threads
 from lcapy.engine.climb import Climb, State
 from lcapy.engine.expectation import Workspace
 from lcapy.engine.problem import Problem
+from lcapy.engine.space.base import Penalty
 from lcapy.engine.starts import Pilot, subsample
 
 MOST_STEPS = 1_000
@@ -91,11 +92,14 @@ def warmed(problem: Problem, theta: Array, hits: Array, tick: Tick) -> tuple[Arr
         sample = subsample(problem.model, size)
         sample = replace(sample, weights=sample.weights * size / sample.weights.sum())
         climb = Climb(problem, Workspace(sample, np.float32), theta)
-        climb.hits, climb.floor = hits, 2 / size  # what a sample lacks need not be impossible
+        climb.hits, climb.sets_aside = hits, True
+        # What a sample lacks need not be impossible, and a climb never returns from infinity.
+        climb.floor = 2 / size
+        if problem.space.unbounded.any():
+            climb.penalty = Penalty(problem.initial, problem.space.unbounded.astype(float))
         climb.run(50, TOLERANCE, race=True, to_beat=None, tick=tick)
         kept = climb.state != State.MERGED
-        theta = np.where((climb.state <= State.CONVERGED)[:, None], climb.theta, theta)[kept]
-        hits = climb.hits[kept]
+        theta, hits = climb.theta[kept], climb.hits[kept]
     return theta, hits
 
 
@@ -110,7 +114,7 @@ def race_starts(
 ) -> Found:
     """`hits` is the number of independent starts that each row of `theta` stands for."""
     climb = Climb(problem, workspace, theta)
-    climb.hits[:] = hits
+    climb.hits[:], climb.sets_aside = hits, True
     climb.run(steps, TOLERANCE, True, to_beat, tick)
 
     def those(chosen: Array) -> list[Maximum]:
@@ -118,6 +122,7 @@ def race_starts(
         return [Maximum(climb.theta[at], float(climb.llf[at]), int(climb.hits[at])) for at in order]
 
     rested = climb.state == State.CONVERGED
-    rested |= (climb.state == State.RUNNING) & (climb.llf > to_beat)
+    unfinished = (climb.state == State.RUNNING) | (climb.state == State.NARROW)
+    rested |= unfinished & (climb.llf > to_beat)
     stopped = int(climb.hits[climb.state == State.DROPPED].sum())
     return Found(those(rested), stopped, those(climb.state == State.COLLAPSED))

@@ -31,6 +31,7 @@ from lcapy.engine.race import (
     thinned,
 )
 from lcapy.engine.refinement import refine
+from lcapy.engine.retreat import retreats
 from lcapy.engine.starts import Pilot
 from lcapy.errors import ModelError
 
@@ -101,7 +102,7 @@ def search(
             more = race_batch(problem, each, (seed, count), pilot, workspace, tick)
             found, count = joined(found, more), count + each
         del workspace  # so that its chunks are not held beside those in full precision
-        return replace(_conclude(problem, found, noise, tick), starts=count)
+        return _reconsidered(replace(_conclude(problem, found, noise, tick), starts=count), tick)
 
 
 def from_start(problem: Problem, theta: Array, tick: Tick = None) -> Search:
@@ -141,7 +142,8 @@ def distinct(
 
 def polish(problem: Problem, theta: Array, workspace: Workspace, tick: Tick = None) -> Solution:
     """EM in full precision for as long as it is cheaper than Newton's method, then that."""
-    steps = 20 + len(theta) // 10
+    is_tall = len(theta) <= 60 and problem.model.units >= 10_000  # Newton's step costs four of EM's
+    steps = 0 if is_tall else 20 + len(theta) // 10
     return newton.finish(problem, refine(problem, workspace, theta, steps, tick), workspace, tick)
 
 
@@ -168,6 +170,22 @@ def _conclude(problem: Problem, found: Found, noise: float, tick: Tick) -> Searc
         )
     last = max(found.collapsed, key=lambda own: own.llf)
     return Search(newton.evaluate(problem, last.theta), 1, 0, (), found.stopped, lost, True)
+
+
+def _reconsidered(found: Search, tick: Tick) -> Search:
+    """`found`, unless a finite value is better than one of its infinite estimates."""
+    best, problem = found.solution, found.solution.problem
+    if found.degenerate or not len(tried := retreats(best)):
+        return found
+    workspace = Workspace(problem.model)
+    maxima = race_starts(problem, workspace, tried, 0, tick, best.llf, 100).maxima
+    if not maxima or maxima[0].llf < best.llf + SAME:
+        return found
+    solution = polish(problem, maxima[0].theta, workspace, tick)
+    if solution.llf > best.llf and not is_collapsed(workspace, solution.theta):
+        others = (Maximum(best.theta, best.llf, found.hits), *found.others)
+        return replace(found, solution=solution, hits=0, others=others)
+    return found
 
 
 def _fewest(maxima: Sequence[Maximum]) -> list[Maximum]:

@@ -232,7 +232,9 @@ class ExtremeValue(Link):
 
 def _log_gap(lower: Array, upper: Array) -> Curve:
     """log(1 - exp(lower - upper)), its derivative in `upper`, and minus the second."""
-    odds = odds_of(upper - lower)
+    gap = upper - lower
+    gap += 1e-14 if is_single(gap) else 1e-100  # in case rounding closed the interval
+    odds = odds_of(gap)
     value = log1p(odds)
     return np.negative(value, out=value), odds, odds * (1 + odds)
 

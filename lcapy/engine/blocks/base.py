@@ -71,6 +71,10 @@ class Block(ABC):
         """Which parameters must stay above zero."""
         return np.zeros(self.size, bool)
 
+    def unbounded(self) -> Array:
+        """Which parameters can have their maximum at infinity."""
+        return np.zeros(self.size, bool)
+
     def rising(self) -> Array:
         """The positions of parameters that must stay in increasing order."""
         return np.zeros(0, int)

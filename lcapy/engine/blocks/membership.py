@@ -84,6 +84,9 @@ class MembershipLogit(GeneralBlock):
         curvature = between[..., :, None, :, None] * products[..., None, :, None, :]
         return gradient, curvature.reshape(*theta.shape, self.size)
 
+    def unbounded(self) -> Array:
+        return np.ones(self.size, bool)
+
     def _residuals(self, theta: Array) -> tuple[Array, Array]:
         """Prior probabilities (R, K, n), and each class's indicator less those, (R, K, K, n)."""
         logs = theta.reshape(len(theta), self.width, -1) @ self.design

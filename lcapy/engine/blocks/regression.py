@@ -161,6 +161,9 @@ class Regression(GeneralBlock):
         kinds = [""] * self.n_coefficients + list(self.family.auxiliary)
         return np.array([kind == "var" for kind in kinds], bool)
 
+    def unbounded(self) -> Array:
+        return ~self.positive()
+
     def rising(self) -> Array:
         cuts = [kind == "cut" for kind in self.family.auxiliary]
         return self.n_coefficients + np.flatnonzero(cuts)

@@ -54,6 +54,9 @@ class Tabulated(LinearBlock):
     def positive(self) -> Array:
         return self.table.positive()
 
+    def unbounded(self) -> Array:
+        return self.table.unbounded()
+
     def rising(self) -> Array:
         return self.table.rising()
 

@@ -67,14 +67,14 @@ class AffinePart(Part):
         ridge += step.prior_count
         if self.basis is None:
             ((at, term),) = self.terms.items()
-            found = self._free_step(term, term.parameters(theta), sums[at], ridge)
+            found = self._free_step(term, term.parameters(theta), sums[at], ridge, step)
             change, slope = (own.swapaxes(0, 1) for own in found)
             shape = change.shape
             change = _shorten(change, values.reshape(shape), self.positive[: shape[-1]])
             change = change.reshape(values.shape)
             return Ascent(values + change, change, slope.reshape(values.shape))
         pieces = [
-            term.block.ascent(term.parameters(theta), sums[at]) for at, term in self.terms.items()
+            _ascent(term, term.parameters(theta), sums[at], step) for at, term in self.terms.items()
         ]
         slope = np.hstack([own.swapaxes(0, 1).reshape(len(theta), -1) for own, _ in pieces])
         bend = self._reduced([own for _, own in pieces], self.basis)
@@ -83,12 +83,14 @@ class AffinePart(Part):
         change = _shorten(change @ self.basis.T, values, self.positive)
         return Ascent(values + change, change, slope)
 
-    def _free_step(self, term: Term, own: Array, sums: Sums, ridge: Array) -> tuple[Array, Array]:
+    def _free_step(
+        self, term: Term, own: Array, sums: Sums, ridge: Array, step: Step
+    ) -> tuple[Array, Array]:
         """The step and the gradient for a term's sets (R, S, P), when nothing constrains them."""
         if (found := term.block.direct_step(own, sums, ridge)) is not None:
             return found
         rows = self.gaps[: len(self.gaps) // len(own), : own.shape[-1]]
-        gradient, curvature = term.block.ascent(own, sums)
+        gradient, curvature = _ascent(term, own, sums, step)
         return self._newton(gradient, curvature, ridge, rows, own @ rows.T), gradient
 
     def _reduced(self, curvatures: Sequence[Array], basis: Array) -> Array:
@@ -158,6 +160,16 @@ class AffinePart(Part):
         basis, boundary = gaps.separated(basis, self.gaps, self.gaps @ values)
         rows, columns = np.nonzero(np.abs(basis) > 1e-15 * scale[:, None])
         return Directions(rows, columns, basis[rows, columns], boundary)
+
+
+def _ascent(term: Term, own: Array, sums: Sums, step: Step) -> tuple[Array, Array]:
+    """The gradient and curvature for a term's sets (R, S, P), with the step's penalty."""
+    gradient, curvature = term.block.ascent(own, sums)
+    if step.penalty:
+        centre, precision = (values[term.positions][:, None] for values in step.penalty)
+        gradient = gradient - precision * (own - centre)
+        curvature = curvature + precision[..., None] * np.eye(own.shape[-1])
+    return gradient, curvature
 
 
 def _sparsest(stated: Array, basis: Array) -> Array:

@@ -24,12 +24,23 @@ class Restriction(NamedTuple):
     text: str
 
 
+class Penalty(NamedTuple):
+    """A normal prior on each parameter, which keeps it finite where a sample would not."""
+
+    centre: Array
+    precision: Array
+
+    def cost(self, theta: Array) -> Array:
+        return np.asarray((theta - self.centre) ** 2 @ self.precision / 2)
+
+
 class Step(NamedTuple):
     """How to take an M-step."""
 
     floor: float  # the least probability that the precision in use can resolve
     prior_count: float = 0.0  # imaginary cases that keep a start away from the boundary
     least_variance: float = 1e-30  # that it can resolve as a difference of two sums
+    penalty: Penalty | None = None
 
 
 class Ascent(NamedTuple):

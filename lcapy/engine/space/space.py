@@ -50,6 +50,7 @@ class Space:
             own = [r for r in restrictions if simplex[r.positions[0]] >= 0]
             self.parts.append(SimplexPart(discrete, simplex, leader, own))
         self.roots = simplex >= 0  # where EM's path is straighter in square roots
+        self.unbounded = np.zeros(self.size, bool)
         term_of = np.full(self.size, -1)
         for at, term in enumerate(terms):
             if isinstance(term.block, NormalItems):
@@ -57,6 +58,7 @@ class Space:
                 self.roots[term.positions[:, 1::2]] = True
             elif at not in discrete:
                 term_of[term.positions] = at
+                self.unbounded[term.positions] = term.block.unbounded()
         self.deviations = np.flatnonzero(self.roots & (simplex < 0))  # as roots of variances
         self._all_roots = bool(self.roots.all())
         self._add_affine_parts(terms, term_of, leader, restrictions)
