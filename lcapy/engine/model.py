@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -106,6 +106,16 @@ class Model:
     @cached_property
     def layout(self) -> Layout:
         return Layout(self)
+
+    @cached_property
+    def extremity(self) -> Array | None:
+        """Each unit's largest squared standard score; None if there are only discrete items."""
+        found = [
+            term.to_units(own, self.units)
+            for term in self.terms
+            if (own := term.block.extremity(term.to_rows(self.weights))) is not None
+        ]
+        return reduce(np.maximum, found) if found else None
 
     def take(self, units: Rows) -> Model:
         if isinstance(units, slice) and units == slice(0, self.units):

@@ -13,8 +13,9 @@ from lcapy.engine import threads
 from lcapy.engine.climb import Climb, State
 from lcapy.engine.expectation import Workspace
 from lcapy.engine.problem import Problem
+from lcapy.engine.sampling import subsample
 from lcapy.engine.space.base import Penalty
-from lcapy.engine.starts import Pilot, subsample
+from lcapy.engine.starts import Pilot
 
 MOST_STEPS = 1_000
 TOLERANCE = 2e-3  # of the log likelihood, over a few steps

@@ -7,7 +7,6 @@ family and meets all constraints. Rows are compared by their scores in the one-c
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from lcapy.engine.blocks.normal_items import NormalItems
 from lcapy.engine.expectation import Workspace, log_joint, normalize
 from lcapy.engine.model import Model
 from lcapy.engine.problem import Problem
+from lcapy.engine.sampling import subsample
 from lcapy.engine.space.affine import AffinePart
 from lcapy.engine.space.base import Step
 from lcapy.families.base import LOG_ZERO
@@ -52,16 +52,6 @@ def fit_partition(
             break
     last = workspace.expect(theta, assigned=assigned, summarize=False).llf
     return np.where((last >= best_llf - 1e-6 * workspace.total_weight)[:, None], theta, best)
-
-
-def subsample(model: Model, size: int) -> Model:
-    """A systematic sample of at most `size` units, in proportion to their weights."""
-    if model.units <= size:
-        return model
-    edges = np.cumsum(model.weights)
-    picks = np.searchsorted(edges, (np.arange(size) + 0.5) * edges[-1] / size)
-    units, counts = np.unique(picks, return_counts=True)
-    return replace(model.take(units), weights=counts * edges[-1] / size)
 
 
 class Pilot:

@@ -13,8 +13,9 @@ from lcapy.design.binding import Design
 from lcapy.design.spec import Spec
 from lcapy.engine import search, threads
 from lcapy.engine.problem import Problem
+from lcapy.engine.race import PILOT
 from lcapy.engine.starts import Pilot
-from lcapy.enumeration.splits import PILOT, splits
+from lcapy.enumeration.splits import splits
 from lcapy.errors import ModelError
 from lcapy.results import goodness, replicates
 from lcapy.results.group_search import search_groups

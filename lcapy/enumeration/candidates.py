@@ -13,8 +13,9 @@ from lcapy.design.settings import Settings, choice
 from lcapy.engine import search, threads
 from lcapy.engine.climb import Climb, State
 from lcapy.engine.expectation import Workspace
+from lcapy.engine.race import PILOT
 from lcapy.engine.starts import Pilot
-from lcapy.enumeration.splits import PILOT, embedded, splits
+from lcapy.enumeration.splits import embedded, splits
 from lcapy.errors import LcapyError, ModelError
 from lcapy.graph import Equation, ModelGraph, Options
 from lcapy.results.estimation import estimate

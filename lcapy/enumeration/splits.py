@@ -8,9 +8,9 @@ from lcapy.arrays import Array
 from lcapy.engine.expectation import Workspace, log_joint, normalize
 from lcapy.engine.model import Model
 from lcapy.engine.problem import Problem
-from lcapy.engine.starts import Pilot, fit_partition, subsample
-
-PILOT = 1_000  # units on which starts are drawn
+from lcapy.engine.race import PILOT
+from lcapy.engine.sampling import subsample
+from lcapy.engine.starts import Pilot, fit_partition
 
 
 def splits(
@@ -20,7 +20,8 @@ def splits(
 
     `smaller` describes the same units as the problem of `pilot`, whose size is `PILOT`.
     """
-    density, posteriors = _widened(subsample(smaller, PILOT), theta, pilot.model.shape, 0.05)
+    sample = subsample(smaller, PILOT, like=pilot.problem.model)
+    density, posteriors = _widened(sample, theta, pilot.model.shape, 0.05)
     return pilot.vary(rng, pilot.null, posteriors, density, count, victim=-1)
 
 

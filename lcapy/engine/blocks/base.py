@@ -43,6 +43,29 @@ class Block(ABC):
     def take(self, rows: Rows) -> Self:
         """The same block on some of its rows."""
 
+    def columns(self) -> list[Array]:
+        """Its data that are not levels of items, each (n,)."""
+        return []
+
+    def extremity(self, weights: Array) -> Array | None:
+        """Each row's largest squared standard score in `columns`.
+
+        A missing value counts as average, which makes a rarely observed one stand out.
+        """
+        if not (columns := self.columns()):
+            return None
+        largest, shares = np.zeros(len(weights)), weights / weights.sum()
+        for column in columns:
+            if (known := np.isfinite(column)).all():
+                squares = column - column @ shares
+            else:
+                mean = np.where(known, column, 0) @ shares / (known @ shares)
+                squares = np.where(known, column - mean, 0)
+            squares *= squares
+            squares *= 1 / (squares @ shares + 1e-20)
+            np.fmax(largest, squares, out=largest)
+        return largest
+
     def coefficients(self, theta: Array, dtype: DTypeLike) -> Any:
         """The work on `theta` (R, S, P) that all chunks of rows share."""
         return theta.astype(dtype)

@@ -34,6 +34,9 @@ class MembershipLogit(GeneralBlock):
     def take(self, rows: Rows) -> Self:
         return type(self)(self.design[:, rows], self.width, self.sparse and self.sparse.take(rows))
 
+    def columns(self) -> list[Array]:
+        return [*self.design]
+
     def coefficients(self, theta: Array, dtype: DTypeLike) -> Array:
         by_class = theta.reshape(*theta.shape[:2], self.width, -1)
         return np.ascontiguousarray(by_class.swapaxes(1, 2), dtype)

@@ -88,6 +88,9 @@ class NormalEquations(Block):
         part.values, part.design = self.values[:, rows], self.design[:, rows]
         return part
 
+    def columns(self) -> list[Array]:
+        return [*self.values, *self.design]
+
     def _root(self, theta: Array) -> Array:
         covariance = np.zeros((*theta.shape[:-1], len(self.values), len(self.values)))
         entries = theta[..., len(self.response) :]

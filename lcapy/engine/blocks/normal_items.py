@@ -38,6 +38,9 @@ class NormalItems(LinearBlock):
         part.values = self.values[:, rows]
         return part
 
+    def columns(self) -> list[Array]:
+        return [*self.values]
+
     def statistics(self) -> Array:
         if not self.incomplete.any():
             return np.concatenate([self.values, self.values**2])

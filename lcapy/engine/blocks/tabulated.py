@@ -30,6 +30,10 @@ class Tabulated(LinearBlock):
         vars(part).update(vars(self), codes=self.codes[rows])
         return part
 
+    def extremity(self, weights: Array) -> Array | None:
+        found = self.table.extremity(np.bincount(self.codes, weights, self.distinct))
+        return None if found is None else found[self.codes]
+
     def statistics(self) -> Array:
         return self.codes == np.arange(self.distinct)[:, None]
 
