@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -34,8 +35,8 @@ if TYPE_CHECKING:
     from lcapy.results.fit import Fit
 
 _ELEMENTS, _MOST_TOGETHER = 1_500_000, 125
-_STEPS, _TOLERANCE = 500, 1e-3
-_SINGLE_PRECISION_CASES = 20_000  # up to here, its rounding is under that tolerance
+# A replicate stops short by about the root of the tolerance, in standard errors.
+_STEPS, _TOLERANCE = 400, 1e-8
 _NO_ESTIMATE = "had no estimate in the last step"
 
 
@@ -106,7 +107,7 @@ def _replicates(
         if steps.refitted is not None:  # from each replicate's own classes, which keeps their order
             structural = np.tile(steps.refitted.theta[: outer.design.spec.size], (len(batch), 1))
             start = np.hstack([structural, theta[:, first.measuring]])
-            theta, converged = _climbed(steps.refitted.problem, start, present)
+            theta, converged = _refitted(steps.refitted.problem, start, present)
             failure[~converged & (failure == "")] = refits.NOT_CONVERGED
             measured = weights = present
             if steps.link is not None:  # only then is the structure bound to the refit's units
@@ -162,16 +163,27 @@ def _last_steps(steps: Steps, theta: Array, measured: Array, weights: Array) -> 
     problem = Problem(
         model, Space(model.terms, steps.constraints._replace(simplex=simplex)), start[0]
     )
-    found, converged = _climbed(problem, start, weights)
-    return _Last(found[:, :size], converged, ~every, model_of)
+    found, state = _climbed(problem, start, weights)
+    return _Last(found[:, :size], state == State.CONVERGED, state == State.RUNNING, model_of)
 
 
 def _climbed(problem: Problem, start: Array, weights: Array) -> tuple[Array, Array]:
-    small = problem.model.weights.sum() <= _SINGLE_PRECISION_CASES
-    workspace = Workspace(problem.model, np.float32 if small else float)
-    climb = Climb(problem, workspace, start, weights, np.arange(len(start)))
+    """Each replicate's estimates and state."""
+    climb = Climb(problem, Workspace(problem.model), start, weights, np.arange(len(start)))
     climb.run(_STEPS, _TOLERANCE)
-    return climb.theta, climb.state == State.CONVERGED
+    return climb.theta, climb.state
+
+
+def _refitted(problem: Problem, start: Array, weights: Array) -> tuple[Array, Array]:
+    """Joint models' estimates, and which converged. Newton's method finishes the slow ones."""
+    theta, state = _climbed(problem, start, weights)
+    converged = state == State.CONVERGED
+    for at in np.flatnonzero(state == State.RUNNING):
+        own = replace(problem, model=replace(problem.model, weights=weights[at]))
+        with suppress(solving.NoMaximum):
+            solution = solving.maximum(own, theta[at])
+            theta[at], converged[at] = solution.theta, solution.converged
+    return theta, converged
 
 
 class _KnownByReplicate(Known):

@@ -138,3 +138,20 @@ def test_the_one_step_bootstrap_when_many_cases_lack_a_predictor():
     joint = lc.fit(f"{model}; C ~ x", data.dropna(subset="x")).bootstrap(300)
     assert found.params["C~x[2]"] == pytest.approx(joint.params["C~x[2]"], abs=1e-5)
     assert found.bse["C~x[2]"] == pytest.approx(joint.bse["C~x[2]"], rel=0.15)
+
+
+@pytest.mark.parametrize("method", ["ml", "two-step", "lanza", "one-step"])
+def test_replicates_converge_whatever_the_order_of_classes(fit, method):
+    one, other = (
+        quietly(own.distal, "wellbeing ~ 1", method, vce="bootstrap", draws=30).frame["std_err"]
+        for own in (fit, fit.reorder([3, 1, 2]))
+    )
+    np.testing.assert_allclose(other, one.iloc[[2, 0, 1]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["two-step", "one-step"])
+def test_slow_replicates_are_finished_and_not_dropped(fit, method, monkeypatch):
+    whole = fit.distal("wellbeing ~ 1", method, vce="bootstrap", draws=10)
+    monkeypatch.setattr("lcapy.stepwise.bootstrap._STEPS", 3)
+    hurried = fit.distal("wellbeing ~ 1", method, vce="bootstrap", draws=10)
+    np.testing.assert_allclose(hurried.bse, whole.bse, rtol=1e-4)
