@@ -10,12 +10,13 @@ from lcapy.inference.identification import Geometry
 from lcapy.results.fit import Fit
 from lcapy.results.run import Effort, Run
 from lcapy.saving import model, sums
-from lcapy.saving.values import Json, floats, plain, read_sparse, require, write_sparse
+from lcapy.saving.values import Json, floats, read_sparse, require, write_sparse
 
 
 def write(fit: Fit) -> Json:
+    """The content, with its arrays as they are."""
     estimates = fit.estimates
-    content = {
+    return {
         "estimates": {
             "log_likelihood": fit.llf,
             "cases": fit.nobs,
@@ -36,7 +37,6 @@ def write(fit: Fit) -> Json:
         "search": _search(fit.run),
         "sample": sums.write(fit),
     }
-    return dict(plain(content))
 
 
 def read(content: Json) -> Fit:

@@ -16,7 +16,7 @@ from lcapy.design.columns import Reader
 from lcapy.engine import threads
 from lcapy.errors import DataError, LcapyError, ModelError
 from lcapy.report.table import FilePath
-from lcapy.saving.values import Json, plain, require, special_number
+from lcapy.saving.values import Json, canonical, require, special_number
 
 if TYPE_CHECKING:
     from lcapy.results.fit import Fit
@@ -28,6 +28,7 @@ MIGRATIONS: dict[int, Callable[[Json], Json]] = {}
 
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _CHECKED_ROWS = 500
+_BEFORE_FIT, _AFTER_FIT = b',"fit":', b"}\n"
 
 
 def save(fit: Fit, path: FilePath) -> None:
@@ -48,11 +49,14 @@ def save(fit: Fit, path: FilePath) -> None:
     target = _path(path)
     with threads.numerics():
         content = document.write(fit)
-        header = {"format": FORMAT, "version": VERSION, "written_by": f"lcapy {__version__}"}
-        text = _dumps({**header, "sha256": checksum(content), "fit": content})
-        _check_copy(fit, document.read(json.loads(text, object_hook=special_number)["fit"]))
+        # The covariance is most of the text, and its numbers come back as they are.
+        rest = json.loads(canonical(content | {"covariance": None}), object_hook=special_number)
+        _check_copy(fit, document.read(rest | {"covariance": content["covariance"]}))
+    body = canonical(content).encode()
+    header = {"format": FORMAT, "version": VERSION, "written_by": f"lcapy {__version__}"}
+    head = json.dumps(header | {"sha256": _digest(body)}, separators=(",", ":")).encode()
     try:
-        _replace(target.resolve(), f"{text}\n".encode())
+        _replace(target.resolve(), b"".join([head[:-1], _BEFORE_FIT, body, _AFTER_FIT]))
     except OSError as error:
         raise LcapyError(
             f"Cannot save to {str(path)!r}: {error.strerror}. Give the name of a file in a folder "
@@ -78,11 +82,13 @@ def load(path: FilePath) -> Fit:
     """
     from lcapy.saving import document
 
-    name, found = repr(str(path)), _opened(path)
+    name, (found, digest) = repr(str(path)), _opened(path)
     try:
         version, content = found["version"], found["fit"]
         require(type(version) is int and version >= 1, "it has no version")
-        require(found["sha256"] == checksum(plain(content)), "it has changed since it was saved")
+        # Only a file in another layout than `save`'s has to be written out again to be checked.
+        intact = found["sha256"] == digest or found["sha256"] == checksum(content)
+        require(intact, "it has changed since it was saved")
         for older in range(version, VERSION):
             content = MIGRATIONS[older](content)
         with threads.numerics():
@@ -96,11 +102,11 @@ def load(path: FilePath) -> Fit:
 
 def checksum(content: Json) -> str:
     """A digest that does not depend on white space or on the order of keys."""
-    return hashlib.sha256(_dumps(content, sort_keys=True).encode()).hexdigest()
+    return _digest(canonical(content).encode())
 
 
-def _dumps(content: Json, sort_keys: bool = False) -> str:
-    return json.dumps(content, allow_nan=False, sort_keys=sort_keys, separators=(",", ":"))
+def _digest(text: bytes | memoryview) -> str:
+    return hashlib.sha256(text).hexdigest()
 
 
 def _path(path: FilePath) -> Path:
@@ -109,8 +115,8 @@ def _path(path: FilePath) -> Path:
     return Path(path).expanduser()
 
 
-def _opened(path: FilePath) -> Json:
-    """The file's top object, if it is one of ours and is not from a later release."""
+def _opened(path: FilePath) -> tuple[Json, str]:
+    """The top object, if it is ours and not a later release's, and the digest of its fit's text."""
     name = repr(str(path))
     try:
         data = _path(path).read_bytes()
@@ -131,7 +137,8 @@ def _opened(path: FilePath) -> Json:
             f"{name} has version {version} of the format, and this release reads up to version "
             f"{VERSION}. Upgrade lcapy-stats."
         )
-    return found
+    start = data.find(_BEFORE_FIT) + len(_BEFORE_FIT)
+    return found, _digest(memoryview(data)[start : -len(_AFTER_FIT)])
 
 
 def _check_copy(fit: Fit, copy: Fit) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from typing import Any
 
@@ -33,6 +34,37 @@ def plain(value: Any) -> Any:
         f"A saved fit holds only numbers and text, and this one has {value!r} among its levels or "
         "missing codes. Recode it in the data, and fit again."
     )
+
+
+def canonical(value: Any) -> str:
+    """`plain(value)` as `json` writes it with sorted keys and no spaces.
+
+    Numbers are slow to write, so a symmetric matrix's are written once for both halves.
+    """
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        members = (f"{json.dumps(key)}:{canonical(value[key])}" for key in sorted(value))
+        return "{" + ",".join(members) + "}"
+    if _is_symmetric(value):
+        texts = np.empty(value.shape, object)
+        for at, row in enumerate(value):
+            texts[at, at:] = texts[at:, at] = [*map(repr, row[at:].tolist())]
+        return "[" + ",".join(f"[{','.join(row.tolist())}]" for row in texts) + "]"
+    try:
+        return _dumps(value)
+    except (TypeError, ValueError):  # only now is it worth looking at every element
+        return _dumps(plain(value))
+
+
+def _dumps(value: Any) -> str:
+    return json.dumps(value, allow_nan=False, sort_keys=True, separators=(",", ":"))
+
+
+def _is_symmetric(value: Any) -> bool:
+    """Whether it is a matrix of finite floats that has the bits of its transpose."""
+    if not (isinstance(value, np.ndarray) and value.ndim == 2 and value.dtype == float):
+        return False
+    bits = value.view(np.int64)
+    return np.array_equal(bits, bits.T) and bool(np.isfinite(value).all())
 
 
 def special_number(found: Json) -> Any:

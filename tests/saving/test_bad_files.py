@@ -1,10 +1,12 @@
+import hashlib
 import json
 import os
 
+import numpy as np
 import pytest
 
 import lcapy as lc
-from lcapy.saving import files
+from lcapy.saving import files, values
 from tests.saving.models import fitted, new_rows
 
 
@@ -62,6 +64,29 @@ def test_a_changed_number_is_noticed_and_a_changed_layout_is_harmless(path):
     path.write_text(json.dumps({**found, "sha256": files.checksum(found["fit"])}))
     with pytest.raises(lc.DataError, match="do not follow"):
         lc.load(path)
+
+
+def test_a_changed_digit_is_noticed_in_the_layout_that_was_saved(path):
+    text = path.read_text()
+    at = text.index(".", text.index('"matrix":[[', text.index('"covariance":'))) + 1
+    path.write_text(f"{text[:at]}{(int(text[at]) + 1) % 10}{text[at + 1 :]}")
+    with pytest.raises(lc.DataError, match="changed since"):
+        lc.load(path)
+
+
+def test_the_digest_is_the_documented_one(path):
+    found = json.loads(path.read_text())
+    text = json.dumps(found["fit"], sort_keys=True, separators=(",", ":"))
+    assert found["sha256"] == hashlib.sha256(text.encode()).hexdigest()
+    assert text in path.read_text()
+
+
+@pytest.mark.parametrize("corner", [0.0, -0.0, 1e-7, np.inf, np.nan])
+def test_a_matrix_is_written_as_json_would(corner):
+    for other in (corner, 0.0):
+        content = {"é": np.array([[1 / 3, corner], [other, 1e22]]), "a": np.zeros((0, 0))}
+        expected = json.dumps(values.plain(content), sort_keys=True, separators=(",", ":"))
+        assert values.canonical(content) == expected
 
 
 def test_a_missing_or_mistyped_section(path):
