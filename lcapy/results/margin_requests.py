@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +13,15 @@ import numpy as np
 from lcapy.design.columns import Column, Level, Reader, label
 from lcapy.errors import DataError, ModelError, listing, suggest
 from lcapy.inference.covariance import Estimates
-from lcapy.results.scenarios import Inputs, Population, Scenario, inputs_of, population
+from lcapy.results.scenarios import (
+    NOTHING_HELD,
+    Held,
+    Inputs,
+    Population,
+    Scenario,
+    inputs_of,
+    population,
+)
 from lcapy.syntax.rhs import names_in
 
 if TYPE_CHECKING:
@@ -144,8 +152,28 @@ class Predictors:
             for column, factors in zip(terms.names, terms.term_of, strict=True)
             if len(factors) == 1 and name in names_in(factors[0])
         ]
-        left = [own for own in levels if not any(d.endswith(f"[T.{label(own)}]") for d in dummies)]
+        endings = {own: f"[T.{label(own)}]" for own in levels}
+        left = [own for own, end in endings.items() if not any(d.endswith(end) for d in dummies)]
         return left[0] if len(left) == 1 else levels[0]
+
+    def scenarios(
+        self,
+        points: Sequence[Mapping[str, Level]],
+        slope: str | None,
+        inputs: Inputs,
+        group: int | None,
+    ) -> Iterator[tuple[Scenario, Held]]:
+        """The scenario at each of `points`, which set the same predictors; shared if it can be."""
+        first = self.scenario(points[0], slope, inputs, group)
+        still = inputs.still(points[0]) if len(points) > 1 and slope not in points[0] else None
+        if not still:
+            yield first, NOTHING_HELD
+            yield from ((self.scenario(p, slope, inputs, group), NOTHING_HELD) for p in points[1:])
+            return
+        for at, held in enumerate(self._rows_at(points[0], inputs, None).held(points, still)):
+            if not at:
+                first = [(factor, held.narrowed(rows)) for factor, rows in first]
+            yield first, held
 
     def scenario(
         self, point: Mapping[str, Level], slope: str | None, inputs: Inputs, group: int | None

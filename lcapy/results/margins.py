@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,8 @@ from lcapy.report.table import Table
 from lcapy.results import averages, boundaries, labels, marginals, omitted
 from lcapy.results.averages import Rows
 from lcapy.results.margin_requests import Effect, Predictors
-from lcapy.results.scenarios import Inputs, inputs_of, padded, responses_by_inputs
+from lcapy.results.network import Network
+from lcapy.results.scenarios import Held, Inputs, inputs_of, padded, responses_by_inputs
 from lcapy.results.tables import derived_table
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class _Target(NamedTuple):
     inputs: Inputs
     group: int | None
     entries: list[_Entry]
-    average: Callable[[Rows], list[Local]]
+    average: Callable[[Rows, Held], list[Local]]
 
 
 def margins(
@@ -107,21 +108,23 @@ def margins(
     grid, effects = predictors.grid(at), predictors.effects(dydx)
     if fixed := [own.variable for own in effects if own.levels and own.variable in grid]:
         raise ModelError(f"The effect of {fixed[0]!r} compares its levels, so leave it out of at=.")
+    points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    places: dict[Effect | None, int] = {effect: at for at, effect in enumerate(effects)}
     entries, parts = [], []
     with threads.numerics():
-        for number, values in enumerate(itertools.product(*grid.values())):
-            point = dict(zip(grid, values, strict=True))
-            for place, (effect, used, found) in enumerate(_at(predictors, targets, point, effects)):
-                key: tuple[Hashable, ...] = tuple(map(labels.natural, values))
-                shown: tuple[str, ...] = tuple(f"{n}={label(v)}" for n, v in point.items())
-                if effect is not None:
-                    key, shown = (*key, effect.name), (*shown, effect.name)
-                parts += found
-                entries += [
-                    _Entry((number, place, *o), key + k, shown + s, p and effect is None)
-                    for target in used
-                    for o, k, s, p in target.entries
-                ]
+        for number, effect, used, found in _at(predictors, targets, points, effects):
+            key: tuple[Hashable, ...] = tuple(map(labels.natural, points[number].values()))
+            shown: tuple[str, ...] = tuple(f"{n}={label(v)}" for n, v in points[number].items())
+            if effect is not None:
+                key, shown = (*key, effect.name), (*shown, effect.name)
+            parts += found
+            entries += [
+                _Entry(
+                    (number, places.get(effect, 0), *o), key + k, shown + s, p and effect is None
+                )
+                for target in used
+                for o, k, s, p in target.entries
+            ]
         parts = boundaries.unsaturated(fit.covariance.geometry, parts)
         order = sorted(range(len(entries)), key=lambda own: entries[own].order)
         estimates = fit.covariance.delta(stack(parts, spec.size, np.array(order)))
@@ -150,32 +153,41 @@ def margins(
 def _at(
     predictors: Predictors,
     targets: list[_Target],
-    point: dict[str, Level],
+    points: list[dict[str, Level]],
     effects: Sequence[Effect],
-) -> Iterator[tuple[Effect | None, list[_Target], list[Local]]]:
-    """Each effect at one point, or else the predictions: its targets, and their averages."""
-
-    def averaged(used: list[_Target], values: dict[str, Level], slope: str | None) -> list[Local]:
-        scenario, found = cache(partial(predictors.scenario, values, slope)), []
-        for target in used:
-            terms = scenario(target.inputs, target.group)
-            found += _combined([(factor, target.average(rows)) for factor, rows in terms])
-        return found
-
+) -> Iterator[tuple[int, Effect | None, list[_Target], list[Local]]]:
+    """Each point's number with each effect, or else with none: its targets, and their averages."""
     if not effects:
-        yield None, targets, averaged(targets, point, None)
-    bases: dict[str, list[Local]] = {}  # which all of a factor's levels are compared with
-    for effect in effects:
-        name = effect.variable
-        used = [target for target in targets if name in target.inputs.variables]
-        if effect.levels is None:
-            yield effect, used, averaged(used, point, name)
+        for number, found in enumerate(_averaged(predictors, targets, points, None)):
+            yield number, None, targets, found
+    for name, run in itertools.groupby(effects, lambda own: own.variable):
+        alike, used = list(run), [own for own in targets if name in own.inputs.variables]
+        if alike[0].levels is None:
+            for number, found in enumerate(_averaged(predictors, used, points, name)):
+                yield number, alike[0], used, found
             continue
-        level, base = effect.levels
-        if name not in bases:
-            bases[name] = averaged(used, point | {name: base}, None)
-        after = averaged(used, point | {name: level}, None)
-        yield effect, used, _combined([(1.0, after), (-1.0, bases[name])])
+        levels = [alike[0].levels[1], *(own.levels[0] for own in alike if own.levels)]
+        crossed = [point | {name: level} for point in points for level in levels]
+        each = _averaged(predictors, used, crossed, None)
+        for number, base in enumerate(each):
+            for effect in alike:
+                yield number, effect, used, _combined([(1.0, next(each)), (-1.0, base)])
+
+
+def _averaged(
+    predictors: Predictors,
+    targets: list[_Target],
+    points: list[dict[str, Level]],
+    slope: str | None,
+) -> Iterator[list[Local]]:
+    """The targets' averages at each point, or their derivatives in the predictor `slope`."""
+    keys = dict.fromkeys((target.inputs, target.group) for target in targets)
+    for each in zip(*(predictors.scenarios(points, slope, *key) for key in keys), strict=True):
+        scenarios, found = dict(zip(keys, each, strict=True)), []
+        for target in targets:
+            terms, held = scenarios[target.inputs, target.group]
+            found += _combined([(factor, target.average(rows, held)) for factor, rows in terms])
+        yield found
 
 
 def _combined(terms: Sequence[tuple[float, list[Local]]]) -> list[Local]:
@@ -213,8 +225,9 @@ def _sections(
 
 
 def _shares(fit: Fit, latents: Sequence[str]) -> Iterator[_Target]:
-    def average(group: int | None, latent: str, rows: Rows) -> list[Local]:
-        return [averages.shares(fit.spec, fit.theta, rows, group, [latent])]
+    def average(group: int | None, latent: str, rows: Rows, held: Held) -> list[Local]:
+        owners = [*map(held.folded, averages.ancestry(fit.spec, group, [latent]))]
+        return [averages.mean_product(Network(fit.spec, fit.theta, owners), rows, [latent])]
 
     for group, latent, entry in _sections(fit, latents):
         inputs = inputs_of(averages.ancestry(fit.spec, group, [latent]))
@@ -228,9 +241,9 @@ def _means(fit: Fit, latents: Sequence[str], response: str | None) -> Iterator[_
     if response is not None:
         choice("response", response, tuple(responses))
 
-    def average(own: Measurement, names: list[str], rows: Rows) -> list[Local]:
+    def average(own: Measurement, names: list[str], rows: Rows, held: Held) -> list[Local]:
         kept = [output.response in names for output in own.outputs]
-        found = averages.set_means(own, fit.theta, padded(rows, inputs_of([own])))
+        found = averages.set_means(held.folded(own), fit.theta, padded(rows, inputs_of([own])))
         return [Local(values[kept], slopes[kept], at) for values, slopes, at in found]
 
     for group, latent, entry in _sections(fit, latents):

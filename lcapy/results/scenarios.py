@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,18 +14,22 @@ from lcapy.design.columns import Column, Level, Reader
 from lcapy.design.components.base import Component, Measurement
 from lcapy.design.components.dependent import Correlated
 from lcapy.design.components.membership import Membership
-from lcapy.design.components.regressed import Predicted, Side
+from lcapy.design.components.regressed import Predicted, Side, raw_design
 from lcapy.design.patterns import collapse
 from lcapy.design.plan import SHIFTS
 from lcapy.design.records import Records
 from lcapy.design.sample import Sample
+from lcapy.design.scaling import Scaling
 from lcapy.design.terms import Terms, variables_in
 from lcapy.errors import ModelError
 from lcapy.results.averages import Rows, unit_weights
 from lcapy.results.persons import holders
+from lcapy.syntax.rhs import names_in
 
 # A quantity that is a sum of averages, each with its factor.
 Scenario = list[tuple[float, Rows]]
+Own = TypeVar("Own", bound=Component)
+_POINTS = 1_000  # whose terms are evaluated together
 _STEP, _LARGEST_CHANGE = 2e-4, 2e-3  # in standard deviations of a predictor, and of a term
 
 
@@ -62,6 +67,21 @@ class Inputs:
             [np.ones(records.rows), *(o.estimable(records) for o in self.reduced)], axis=0
         )
 
+    def still(self, fixed: Collection[str]) -> dict[str, Array] | None:
+        """Which terms of each right-hand side have one value once the `fixed` columns are set.
+
+        None if those columns act in any other way, as in an interaction with one that is not set.
+        """
+        if self.reduced or not set(self.options).isdisjoint(fixed):
+            return None
+        found = {}
+        for terms in (own for own in self.terms if own.variables):
+            read = {factors: _read_by(factors, terms) for factors in set(terms.term_of)}
+            if any(own.intersection(fixed) and own.difference(fixed) for own in read.values()):
+                return None
+            found[terms.text] = np.array([read[own] <= set(fixed) for own in terms.term_of], bool)
+        return found
+
     @cached_property
     def variables(self) -> dict[str, tuple[Level, ...] | None]:
         """Each column, with its levels if it is categorical."""
@@ -69,6 +89,18 @@ class Inputs:
         for terms in self.terms:
             found |= {name: own or found.get(name) for name, own in terms.variables.items()}
         return found
+
+
+def _read_by(factors: Sequence[str], terms: Terms) -> set[str]:
+    """The columns that a term may read. A call's text drops the quotes of some odd names."""
+    found = set()
+    for factor in factors:
+        if factor in terms.variables:
+            found.add(factor)
+            continue
+        odd = (name for name in terms.variables if names_in(f"({name})") != [name])
+        found |= {*names_in(factor), *(name for name in odd if name in factor)}
+    return found & terms.variables.keys()
 
 
 def inputs_of(components: Sequence[Component]) -> Inputs:
@@ -117,6 +149,63 @@ def padded(rows: Rows, inputs: Inputs) -> Rows:
     return Rows(filled, rows.weights)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Folded(Scaling):
+    """A scaling for designs of the varying terms alone. One constant stands for all the rest."""
+
+    varying: Array
+
+    def centred(self, design: Array) -> Array:
+        return np.vstack([np.ones(design.shape[1]), design[self.varying] - self.centre[:, None]])
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """The terms that are `still` over the rows, and designs of one row that have their values.
+
+    They are left out of the rows and put into the components, so that a prediction costs the same
+    however many levels a factor has.
+    """
+
+    still: Mapping[str, Array]
+    designs: dict[str, Array]
+
+    def narrowed(self, rows: Rows) -> Rows:
+        designs = rows.records.designs
+        designs = designs | {text: designs[text][~own] for text, own in self.still.items()}
+        return rows._replace(records=replace(rows.records, designs=designs))
+
+    def folded(self, own: Own) -> Own:
+        """The component that predicts from `narrowed` rows."""
+        changes: dict[str, Any] = {}
+        if isinstance(own, Membership) and own.scaling and own.terms.text in self.still:
+            changes["scaling"] = self._scaling(own.scaling, own.terms, False)
+        elif isinstance(own, Predicted):
+            new = {
+                side.scaling: self._scaling(side.scaling, side.terms, side.cutpoints)
+                for side in own.distinct_sides
+                if side.terms.text in self.still
+            }
+            changes["sides"] = tuple(
+                replace(side, scaling=new.get(side.scaling, side.scaling)) for side in own.sides
+            )
+        return replace(own, **changes)
+
+    def _scaling(self, old: Scaling, terms: Terms, cutpoints: bool) -> Scaling:
+        design = raw_design(terms, Records(1, designs=self.designs), cutpoints)
+        added = len(design) - len(terms.names)  # the constant of cutpoints, which the rows have too
+        in_rows = np.append(np.ones(added, bool), ~self.still[terms.text])
+        varies, place = in_rows[old.kept], in_rows.cumsum()[old.kept] - 1
+        constant = old.transform @ np.where(varies, 0, old.centred(design)[:, 0])
+        transform = np.column_stack([constant, old.transform[:, varies]])
+        return _Folded(
+            old.kept, old.centre[varies], transform, old.intercept, varying=place[varies]
+        )
+
+
+NOTHING_HELD = Held({}, {})
+
+
 @dataclass(frozen=True, eq=False)
 class Population:
     """Rows of predictors, with their weights."""
@@ -150,6 +239,24 @@ class Population:
             else:
                 columns[name] = Column(name, np.zeros(rows, np.int8), (value,))
         return replace(self, columns=columns)
+
+    def held(
+        self, points: Sequence[Mapping[str, Level]], still: dict[str, Array]
+    ) -> Iterator[Held]:
+        """The values of the `still` terms at each point."""
+        for start in range(0, len(points), _POINTS):
+            some = points[start : start + _POINTS]
+            rows = self.take(np.zeros(len(some), int))
+            columns = dict(rows.columns)
+            for name in some[0].keys() & self.inputs.variables:
+                values = [point[name] for point in some]
+                if (levels := self.inputs.variables[name]) is None:
+                    columns[name] = Column(name, np.array(values, float))
+                else:
+                    columns[name] = Column(name, np.array([*map(levels.index, values)]), levels)
+            designs = replace(rows, columns=columns).records().designs
+            for at in range(len(some)):
+                yield Held(still, {text: designs[text][:, at, None] for text in still})
 
     def numbers(self, name: str) -> Array:
         return self.columns[name].numbers("a numeric predictor")

@@ -192,3 +192,22 @@ def test_correlated_responses_are_each_averaged_over_their_own_rows():
     linear, square = fit.params.filter(like="sspg")
     effects = fit.margins(dydx="sspg").frame["estimate"]
     assert effects.tolist() == pytest.approx([linear + 2 * square * data.sspg.mean()])
+
+
+@pytest.mark.parametrize(
+    ("model", "kind", "name", "values"),
+    [
+        ("y1..y5 ~ 1 | C(2); C ~ region + x", "prior", "region", ["south", "east", "north"]),
+        ("y1..y5 ~ 1 | C(2); C ~ region * x", "prior", "region", ["south", "east"]),
+        ("y1..y5 ~ 1 | C(2); C ~ region + I(`lambda` * x)", "prior", "lambda", [0, 1]),
+        ("income ~ region + x + I(x**2) | C(2)", "mean", "x", [-1, 0, 2]),
+        ("grade ~ 0 + x + female, family=ordinal", "mean", "female", [0, 1]),
+    ],
+)
+def test_values_together_give_what_each_does_alone(model, kind, name, values, monkeypatch):
+    data = survey()
+    data["lambda"], data["grade"] = data.female, data.y1 + data.y2
+    fit = lc.fit(model, data, weights="w", starts=4)
+    monkeypatch.setattr("lcapy.results.scenarios._POINTS", 2)
+    alone = np.hstack([numbers(fit.margins({name: own}, kind=kind)) for own in values])
+    assert_allclose(numbers(fit.margins({name: values}, kind=kind)), alone, rtol=1e-8)
