@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from lcapy.arrays import Array
 from lcapy.design import assemble, patterns
@@ -65,11 +65,17 @@ class Classes:
         return self._chain(theta, basis, slopes, weights)
 
     def _chain(self, theta: Array, basis: Any, slopes: Array, weights: list[Array]) -> Array:
-        total = np.zeros((len(slopes), basis.shape[1]))
+        # Scores are found in the model's own parameters, which may be few of the first step's.
+        used = np.unique(np.concatenate([own.positions.ravel() for own in self.model.terms]))
+        terms = tuple(
+            replace(t, positions=used.searchsorted(t.positions)) for t in self.model.terms
+        )
+        total, each = np.zeros((len(slopes), len(used))), sparse.eye_array(len(used), format="csr")
         for number, assigned in enumerate(weights):
-            for run, scores in unit_scores(replace(self.model, assigned=assigned), theta, basis):
+            model = replace(self.model, terms=terms, assigned=assigned)
+            for run, scores in unit_scores(model, theta[used], each):
                 total += slopes[:, number, run] @ scores.T
-        return total
+        return np.asarray(total @ basis[used])
 
 
 @dataclass(frozen=True, eq=False)

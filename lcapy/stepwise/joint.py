@@ -41,9 +41,7 @@ def refit(first: FirstStep, structure: Structure) -> tuple[FirstStep, Solution]:
     items = [
         replace(t, positions=moved[t.positions]) for t in first.items.model.take(first_unit).terms
     ]
-    last = replace(
-        own.model.take(structure.own_unit[present]), weights=structure.sample.weights[present]
-    )
+    last = replace(structure.model, weights=structure.sample.weights[present])
     model = replace(last, terms=(*last.terms, *items))
     start = solving.rough(replace(own, model=last), first.posterior[:, first_unit])
     start = np.concatenate([start, first.theta[first.measuring]])

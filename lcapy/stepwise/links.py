@@ -58,13 +58,10 @@ class Link(ABC):
     def _basis(self) -> Any:
         return self.first.covariance.geometry.free
 
-    def _model(self, unit: Array) -> Model:
-        return self.structure.design.problem.model.take(self.structure.own_unit[unit])
-
     def _by_first_unit(self, values: Array) -> Given:
         unit = self.structure.present
         column = self.structure.first_unit[unit]
-        return Given(self._model(unit), unit, np.ones((1, len(unit))), values, column)
+        return Given(self.structure.model, unit, np.ones((1, len(unit))), values, column)
 
 
 def with_block(model: Model, block: Block, positions: Array) -> Model:
@@ -198,7 +195,7 @@ class ThreeStep(_Corrected):
         at, column = np.nonzero(assigned.max(axis=1).T[first_unit])
         part = assigned[column, :, first_unit[at]].T
         values = np.log(np.maximum(table, _LEAST_ERROR)).swapaxes(0, 1)
-        return Given(self._model(present[at]), present[at], part, values, column)
+        return Given(self.structure.model.take(at), present[at], part, values, column)
 
     def sensitivity(self, slopes: Array) -> Sensitivity:
         assigned, counts = self._fitted()

@@ -14,6 +14,7 @@ from lcapy.design.plan import RECORDED, Plan, resolve
 from lcapy.design.sample import Sample
 from lcapy.design.settings import Settings
 from lcapy.design.spec import Spec
+from lcapy.engine.model import Model
 from lcapy.errors import ModelError, listing
 from lcapy.graph import Equation, Latent, ModelGraph, quote, unused_name
 from lcapy.stepwise.base_class import bind_against
@@ -44,6 +45,11 @@ class Structure:
     @cached_property
     def present(self) -> Array:
         return np.flatnonzero(self.own_unit >= 0)
+
+    @cached_property
+    def model(self) -> Model:
+        """The structural terms on the units that are `present`."""
+        return self.design.problem.model.take(self.own_unit[self.present])
 
 
 def totals(values: Array, sets: Array, count: int) -> Array:

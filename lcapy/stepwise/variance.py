@@ -18,11 +18,11 @@ from lcapy.stepwise.links import Given, Link
 from lcapy.stepwise.structure import totals
 
 
-def scores(model: Model, theta: Array, basis: Any, onto: Array | None = None) -> Array:
-    """(directions, units), or their combinations `onto` (combinations, directions)."""
-    found = np.empty((basis.shape[1] if onto is None else len(onto), model.units))
+def scores(model: Model, theta: Array, basis: Any) -> Array:
+    """(directions, units)."""
+    found = np.empty((basis.shape[1], model.units))
     for run, own in unit_scores(model, theta, basis):
-        found[:, run] = own if onto is None else onto @ own
+        found[:, run] = own
     return found
 
 
@@ -81,7 +81,7 @@ def score_variance(
             influence += direct.take(structure.first_unit, axis=1)
         if first.estimated:
             moved = scores(
-                first.problem.model, first.theta, geometry.free, cross @ geometry.inverse
+                first.problem.model, first.theta, geometry.free @ (cross @ geometry.inverse).T
             )
             influence += moved.take(structure.first_unit, axis=1)
         else:  # the rest has mean zero given the items, so it matters not if the samples overlap
