@@ -213,7 +213,7 @@ class Climb:
     def _check_variances(self, stepped: Array, sums: list[Sums], better: Array) -> Array:
         """Each runner's state; and go on in double precision if a variance needs it."""
         run = self._runners
-        gone, smallest = collapsed(self.problem.model, stepped, sums)
+        gone, smallest = collapsed(self.problem.model, stepped, sums, self.problem.fixed)
         gone &= better
         least = _SINGLE_PRECISION_VARIANCE if self.steps > 1 else _LEAST_VARIANCE
         if self.workspace.single and (smallest[better & ~gone] <= least).any():

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.engine.model import Model
+from lcapy.engine.space.affine import AffinePart
 from lcapy.engine.space.space import Space
 
 
@@ -16,3 +20,12 @@ class Problem:
     model: Model
     space: Space
     initial: Array
+
+    @cached_property
+    def fixed(self) -> Array | None:
+        """Which parameters the constraints fix, probabilities aside; None if there are none."""
+        found = np.zeros(self.space.size, bool)
+        for part in self.space.parts:
+            if isinstance(part, AffinePart) and part.basis is not None:
+                found[part.positions] = np.linalg.norm(part.basis, axis=1) < 1e-9
+        return found if found.any() else None

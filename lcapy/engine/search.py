@@ -157,7 +157,7 @@ def _conclude(problem: Problem, found: Found, noise: float, tick: Tick) -> Searc
             continue
         best, maxima = leaders[0], leaders[1:] + maxima
         solution = polish(problem, best.theta, workspace, tick)
-        if np.isfinite(solution.llf) and not is_collapsed(workspace, solution.theta):
+        if np.isfinite(solution.llf) and not is_collapsed(workspace, solution.theta, problem.fixed):
             return Search(solution, 1, best.hits, tuple(maxima), found.stopped, lost)
         lost += best.hits
         found.collapsed.append(best)

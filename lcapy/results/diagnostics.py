@@ -57,7 +57,8 @@ def _degenerate(fit: Fit) -> Diagnostic:
 def with_tightness(run: Run, solution: Solution) -> Run:
     """`run`, with a finding if a class is close to collapse. Only the rows can show that."""
     findings = tuple(own for own in run.findings if own != _TIGHT_CLASS)
-    near = not run.degenerate and is_collapsed(Workspace(solution.problem.model), solution.theta, 3)
+    model, fixed = solution.problem.model, solution.problem.fixed
+    near = not run.degenerate and is_collapsed(Workspace(model), solution.theta, fixed, margin=3)
     return replace(run, findings=findings + (_TIGHT_CLASS,) * near)
 
 

@@ -99,7 +99,7 @@ class Refitter:
         model = replace(self.problem.model, weights=weights)
         workspace = Workspace(model)
         solution = newton.finish(replace(self.problem, model=model), theta, workspace)
-        if is_collapsed(workspace, solution.theta):
+        if is_collapsed(workspace, solution.theta, self.problem.fixed):
             return solution.theta, State.COLLAPSED
         return solution.theta, State.CONVERGED if solution.converged else State.FAILED
 

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize, stats
 
 import lcapy as lc
 from benchmarks import families
@@ -74,6 +75,63 @@ def test_counts_support_a_narrow_class_but_sampling_weights_do_not():
 
 def test_a_narrow_class_of_many_rows_needs_no_warning():
     assert lc.fit("y ~ 1 | C(2), equal=none", narrow_beside_wide(40)).diagnostics == []
+
+
+@pytest.mark.parametrize("rows", [5, 15])
+def test_a_fixed_variance_has_not_collapsed(rows):
+    y = (data := narrow_beside_wide(rows))["y"]
+    fit = quiet_fit("y ~ 1 | C(2), equal=none", data, constraints="var(y)[2] = 0.001")
+
+    def deviance(p):
+        wide, narrow = stats.norm.pdf(y, p[0], p[1]), stats.norm.pdf(y, p[2], 0.001**0.5)
+        return -np.log((1 - p[3] ** 2) * wide + p[3] ** 2 * narrow).sum()
+
+    best = optimize.minimize(deviance, [0, 1, 6, 0.15], method="Nelder-Mead", tol=1e-9)
+    assert fit.llf == pytest.approx(-best.fun, abs=1e-6)
+    assert fit.run.collapsed == 0
+    assert "tight_class" not in [own.code for own in fit.diagnostics]
+
+
+@pytest.mark.parametrize(
+    ("formula", "constraint", "mean"),
+    [
+        ("whole ~ 1 | C(2), family=gaussian", "var(whole)[2] = 0.001", "whole~1[2]"),
+        ("y ~ b | C(2)", "var(y)[2] = 0.001", "y~1[2]"),
+        ("y + b ~ 1 | C(2), covariance=unstructured", "var(y)[2] = 0.001", "y~1[2]"),
+        ("t ~ 1 | C(2), family=lognormal", "logs(t)[2] = -3.5", "t~1[2]"),
+        ("t ~ 1 | C(2), family=weibull, metric=aft", "ln_p(t)[2] = 3.5", "t~1[2]"),
+    ],
+)
+def test_no_kind_of_fixed_scale_collapses(formula, constraint, mean):
+    data = narrow_beside_wide(15)
+    other = np.random.default_rng(1).normal(size=len(data))
+    data = data.assign(whole=data["y"].round(), t=np.exp(data["y"]), b=other)
+    fit = quiet_fit(f"{formula}, equal=none", data, constraints=constraint, start={mean: 6})
+    assert fit.diagnostics == []
+    assert fit.params[mean] == pytest.approx(6, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("fixed", "covariance", "expected"),
+    [
+        (["var(y)"], 0, False),
+        (["var(b)"], 0, True),
+        (["var(y)", "var(b)"], 0.0316, True),
+        (["var(y)", "var(b)", "cov(y,b)"], 0.0316, False),
+    ],
+)
+def test_what_is_free_beside_a_fixed_variance_can_still_collapse(fixed, covariance, expected):
+    data = narrow_beside_wide(5).assign(b=np.random.default_rng(1).normal(size=405))
+    data.loc[400:, "b"] = (data["y"] - 6) / 0.0316
+    values = {"C~1[2]": -4, "y~1[1]": 0, "y~1[2]": 6, "b~1[1]": 0, "b~1[2]": 0}
+    values |= {"var(y)[1]": 1, "var(y)[2]": 0.001, "var(b)[1]": 1, "var(b)[2]": 1}
+    values |= {"cov(y,b)[1]": 0, "cov(y,b)[2]": covariance}
+    stated = [f"{name}[2] = {values[f'{name}[2]']}" for name in fixed]
+    formula = "y + b ~ 1 | C(2), equal=none, covariance=unstructured"
+    design = quiet_fit(formula, data, constraints=stated, starts=2).design
+    with threads.numerics():
+        theta, problem = starting_values(design, values), design.problem
+        assert is_collapsed(Workspace(problem.model), theta, problem.fixed) == expected
 
 
 def test_a_tiny_variance_is_evaluated_in_double_precision_by_the_same_kind_of_workspace():
