@@ -151,9 +151,7 @@ def _collinear(spec: Spec) -> list[Diagnostic]:
 def _not_counts(schema: Schema, sample: Sample) -> list[Diagnostic]:
     freq, groups = sample.case_freq, len(schema.groups or "1")
     if schema.has_proportions(sample.nobs):
-        message = (
-            f"{PROPORTIONS} Until then the estimates stand, but no standard error or test does."
-        )
+        message = f"{PROPORTIONS} Until then the estimates stand, without standard errors or tests."
         return [Diagnostic("not_counts", message)]
     # Percentages cannot be told from counts for certain, so nothing is withheld.
     percent = any(math.isclose(sample.nobs, total, rel_tol=0.003) for total in (100, 100 * groups))

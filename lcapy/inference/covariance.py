@@ -14,6 +14,7 @@ from lcapy.arrays import Array
 from lcapy.inference.identification import ALONG_RIDGE, Geometry
 
 BOUNDARY, CONSTRAINED, NOT_IDENTIFIED = "boundary", "constrained", "not identified"
+NO_COUNTS = "no counts"
 STEP = 1e-5  # of central differences
 _DENSE_UP_TO = 20_000  # entries, below which a sparse operation costs more to set up than to do
 
@@ -63,7 +64,8 @@ class Estimates:
 class Covariance:
     """`matrix` is the covariance in the free directions of `geometry`.
 
-    Tests use the t distribution if there is a `df`, as in a stratified design.
+    Tests use the t distribution if there is a `df`, as in a stratified design. Unless the cases
+    were `counted`, the matrix has no scale, and nothing has a standard error.
     """
 
     geometry: Geometry
@@ -71,6 +73,7 @@ class Covariance:
     kind: str
     df: float | None = None
     note: str = ""
+    counted: bool = True
 
     def delta(self, derived: Derived) -> Estimates:
         """Standard errors for the quantities that have one."""
@@ -94,6 +97,8 @@ class Covariance:
         # A sandwich is zero, up to rounding, where a term is fitted by one cluster or row alone.
         status[(status == "") & ~(variance > 1e-12 * length**2)] = NOT_IDENTIFIED
         status[~np.isfinite(values)] = CONSTRAINED
+        if not self.counted:
+            status[status == ""] = NO_COUNTS
         std_err = np.sqrt(np.where(status == "", variance, np.nan))
         return Estimates(values, std_err, status, kept, self.matrix)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import pandas as pd
@@ -76,6 +76,10 @@ class Fit:
     notes: tuple[str, ...] = ()
     level: float = 0.95  # of intervals, unless a table is asked for another
     stored: Digest | None = None  # what a loaded fit has in place of them
+
+    def __post_init__(self) -> None:
+        if self.spec.schema.has_proportions(self.nobs):
+            object.__setattr__(self, "covariance", replace(self.covariance, counted=False))
 
     @cached_property
     def design(self) -> Design:

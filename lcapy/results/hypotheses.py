@@ -12,9 +12,10 @@ import pandas as pd
 
 from lcapy.arrays import Array
 from lcapy.design.parameters import Linear
+from lcapy.design.weighting import PROPORTIONS
 from lcapy.engine import threads
 from lcapy.errors import ModelError, listing
-from lcapy.inference.covariance import CONSTRAINED, NOT_IDENTIFIED
+from lcapy.inference.covariance import CONSTRAINED, NO_COUNTS, NOT_IDENTIFIED
 from lcapy.report.table import Table
 from lcapy.results.combinations import Combinations, combine, read
 from lcapy.results.tables import derived_table
@@ -88,7 +89,7 @@ def _why_withheld(found: Combinations) -> str:
     flat = np.flatnonzero(found.estimates.status == NOT_IDENTIFIED)
     if len(flat):
         return f"restriction {listing(flat + 1)} is not identified. See fit.diagnostics."
-    return ""
+    return PROPORTIONS if NO_COUNTS in found.estimates.status else ""
 
 
 def _independent(found: Combinations) -> list[int]:

@@ -13,6 +13,7 @@ from lcapy.arrays import Array
 from lcapy.design import assemble
 from lcapy.design.records import Records
 from lcapy.design.spec import Spec
+from lcapy.design.weighting import PROPORTIONS
 from lcapy.engine import threads
 from lcapy.engine.starts import Pilot
 from lcapy.errors import ModelError, listing
@@ -96,6 +97,8 @@ def residuals(
     spec, design = fit.spec, fit.design
     if fit.run.degenerate:
         raise ModelError("This fit collapsed, so it has no residuals. See fit.diagnostics.")
+    if not fit.covariance.counted:
+        raise ModelError(f"There are no residuals, because {PROPORTIONS}")
     if draws:
         replicates.check_drawable(design, "bootstrap")
     with threads.numerics():

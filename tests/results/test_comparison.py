@@ -203,15 +203,24 @@ def test_proportions_give_estimates_but_no_tests_or_criteria(group, tmp_path):
         table = own.lcgof()
         assert table.frame["value"].dropna().index.tolist() == ["llf", "n_params", "entropy"]
         assert "proportions" in table.notes[0] and "BIC" not in repr(own)
+        assert own.bse.isna().all() and own.pvalues.isna().all()
+        assert own.cov_params().isna().all(axis=None) and "(no counts)" in str(own.summary())
+        for estimates in (own.lcprob(), own.lcmean(), own.lincom("y1[1] - y1[2]")):
+            assert estimates.frame.dropna(axis=1, how="all").columns.tolist() == ["estimate"]
+        test = own.wald_test("y1[1] = y1[2]")
+        assert np.isnan(test.statistic) and "proportions" in test.reason
         for refused in (lambda *fits: lc.compare(fits), lc.lrtest):
             with pytest.raises(lc.ModelError, match="proportions"):
                 refused(own, own)
+    with pytest.raises(lc.ModelError, match="proportions"):
+        fit.residuals()
     with pytest.raises(lc.DataError, match="proportions"):
         lc.select(model, data, 2, freq="share", group=group)
     for analysis, formula in ((fit.distal, "score ~ 1"), (fit.covariates, "x")):
         with pytest.warns(lc.LcapyWarning, match="not_counts"):
-            codes = [finding.code for finding in analysis(formula).diagnostics]
-        assert codes.count("not_counts") == 1
+            result = analysis(formula)
+        assert [finding.code for finding in result.diagnostics].count("not_counts") == 1
+        assert group or result.frame["std_err"].isna().all()
 
 
 def test_percentages_warn_but_a_hundred_cases_do_not():
