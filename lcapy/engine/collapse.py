@@ -78,5 +78,5 @@ def _apart_from_fixed(term: Term, theta: Array, values: Array, fixed: Array) -> 
         stated = term.parameters(theta)[..., variances].clip(max=1)
         values = values / np.where(fixed[:, None, variances], stated, 1)
     # Variances and covariances, or else a family's scale, come last.
-    settled = fixed[:, variances[0] if len(variances) else -1 :].all(axis=1)
-    return np.where(settled[:, None, None], np.inf, values)
+    settled = fixed[:, None, variances[0] if len(variances) else -1 :].all(axis=2, keepdims=True)
+    return np.where(settled, np.inf, values)

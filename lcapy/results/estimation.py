@@ -157,13 +157,14 @@ def estimate(
                 else functools.partial(in_parallel, n_jobs=effort.n_jobs)
             )
             ordered = any(len(sets) > 1 for sets in design.spec.interchangeable.values())
-            seeds = [own for own in (given, extra) if own is not None]
 
             def searcher(problem: Problem, more: Array | None) -> search.Search:
                 return search.search(
                     problem, effort.starts, effort.seed, more, ordered, mapper, tick
                 )
 
+            narrow = starting.for_narrow_classes(design, searcher, effort.seed)
+            seeds = [own for own in (given, extra, narrow) if own is not None]
             found = group_search.search_groups(
                 design, searcher, np.vstack(seeds) if seeds else None
             )

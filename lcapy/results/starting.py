@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -10,17 +11,24 @@ import numpy as np
 import pandas as pd
 
 from lcapy.arrays import Array
+from lcapy.design import assemble
 from lcapy.design.binding import Design
 from lcapy.design.constraints import probability_names
+from lcapy.design.feasible import feasible
 from lcapy.design.settings import choice
 from lcapy.design.spec import Spec
-from lcapy.engine.expectation import Workspace
+from lcapy.engine.collapse import spreads
+from lcapy.engine.expectation import Workspace, log_joint, normalize
+from lcapy.engine.race import PILOT
 from lcapy.engine.space.base import Step
 from lcapy.engine.starts import Pilot, fit_partition
 from lcapy.errors import ModelError, suggest
 from lcapy.results import ordering
+from lcapy.results.group_search import Searcher
 
 _STATA_EM_STEPS = 21
+_ORDERS = 32
+_NARROW = 0.05  # of the sample's variance, or of a wider class's
 
 
 def starting_values(design: Design, start: Any) -> Array:
@@ -45,6 +53,28 @@ def starting_values(design: Design, start: Any) -> Array:
     probabilities = design.spec.constraints.simplex >= 0
     theta[probabilities] += 1e-6  # EM cannot move a probability off zero
     return problem.space.project(theta[None])[0]
+
+
+def for_narrow_classes(design: Design, searcher: Searcher, seed: int) -> Array | None:
+    """Starts from the model without its constraints, if those fix a class to be narrow.
+
+    Such a class sees only the rows next to it, so it stays wherever a random start puts it.
+    """
+    spec, problem = design.spec, design.problem
+    if problem.fixed is None or problem.model.cells == 1:
+        return None
+    found = [own.values for own in spreads(problem.model, problem.initial[None])]
+    if not any(own.min() < _NARROW * max(own.max(), 1) for own in found):
+        return None
+    unrestricted = replace(spec, constraints=spec.constraints._replace(restrictions=()))
+    relaxed = assemble.problem(unrestricted, design.units)
+    best, pilot = searcher(relaxed, None).solution.theta, Pilot(relaxed, PILOT)
+    joint, rng = normalize(log_joint(pilot.model, best))[1], np.random.default_rng(seed)
+    posteriors = [pilot.model.marginal(joint, (axis,)) for axis in range(len(spec.shape))]
+    # The constraints name classes by number, so each class is tried in other roles.
+    orders = [np.stack([rng.permutation(own) for _ in range(_ORDERS)], 1) for own in posteriors]
+    varied = pilot.fit(np.tile(pilot.null, (_ORDERS, 1)), orders, steps=50, smoothing=0)
+    return np.array([feasible(spec.components, problem.space, own) for own in varied])
 
 
 def restates(design: Design, start: Any) -> bool:

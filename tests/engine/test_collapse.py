@@ -102,13 +102,14 @@ def test_a_fixed_variance_has_not_collapsed(rows):
         ("t ~ 1 | C(2), family=weibull, metric=aft", "ln_p(t)[2] = 3.5", "t~1[2]"),
     ],
 )
-def test_no_kind_of_fixed_scale_collapses(formula, constraint, mean):
+def test_a_class_with_any_kind_of_fixed_narrow_scale_is_found(formula, constraint, mean):
     data = narrow_beside_wide(15)
     other = np.random.default_rng(1).normal(size=len(data))
     data = data.assign(whole=data["y"].round(), t=np.exp(data["y"]), b=other)
-    fit = quiet_fit(f"{formula}, equal=none", data, constraints=constraint, start={mean: 6})
-    assert fit.diagnostics == []
-    assert fit.params[mean] == pytest.approx(6, abs=0.05)
+    fit = quiet_fit(f"{formula}, equal=none", data, constraints=constraint)
+    started = lc.fit(f"{formula}, equal=none", data, constraints=constraint, start={mean: 6})
+    assert started.diagnostics == [] and fit.llf >= started.llf - 1e-6
+    assert started.params[mean] == pytest.approx(6, abs=0.05)
 
 
 @pytest.mark.parametrize(
