@@ -1,7 +1,8 @@
-"""Refuses, from its text alone, a right-hand side that would expand without end."""
+"""Refuses, from its text alone, a right-hand side that would expand without end or mislead."""
 
 from __future__ import annotations
 
+import ast
 import math
 import re
 
@@ -21,6 +22,36 @@ def check_columns(text: str, columns: float) -> None:
             f"The right-hand side {shown!r} would need more columns than the limit of "
             f"{limits.PREDICTOR_COLUMNS:,}. Use fewer terms, interactions or levels."
         )
+
+
+def check_operators(factor: str) -> None:
+    """Refuse what NumPy reads as logic, where R and Stata would do arithmetic."""
+    try:
+        tree = ast.parse(re.sub(f"{STRING}|{BACKTICKED}", "v", factor), mode="eval")
+    except SyntaxError:  # a column's name
+        return
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.BinOp):
+            continue
+        logical = _is_condition(node.left) and _is_condition(node.right)
+        if isinstance(node.op, ast.BitXor) and not logical:
+            raise ModelError(f"In the term {factor}, ^ is not a power. Write ** instead.")
+        if isinstance(node.op, ast.Add) and logical:
+            raise ModelError(
+                f"The term {factor} adds two conditions, which Python reads as 'or'. To count "
+                "them, multiply the first by 1, as in 1 * (a > 0) + (b > 0). For either, write |."
+            )
+
+
+def _is_condition(node: ast.expr) -> bool:
+    match node:
+        case ast.BinOp(op=ast.BitAnd() | ast.BitOr() | ast.BitXor() | ast.Mult()):
+            return _is_condition(node.left) and _is_condition(node.right)
+        case ast.UnaryOp(op=ast.Invert()):
+            return _is_condition(node.operand)
+        case ast.Call(func=ast.Attribute(attr=name)):
+            return name in ("isin", "between", "eq", "ne", "gt", "ge", "lt", "le")
+    return isinstance(node, ast.Compare)
 
 
 def check_expansion(text: str) -> None:

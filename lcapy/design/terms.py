@@ -17,7 +17,7 @@ import pandas as pd
 from lcapy import limits
 from lcapy.arrays import Array
 from lcapy.design.columns import Column, Level, Reader, label
-from lcapy.design.term_checks import check_columns, check_expansion
+from lcapy.design.term_checks import check_columns, check_expansion, check_operators
 from lcapy.errors import DataError, LcapyError, ModelError, listing
 from lcapy.syntax.rhs import names_in, split_terms
 from lcapy.syntax.scanner import STRING
@@ -135,6 +135,8 @@ def learn(text: str, columns: Mapping[str, Column], freq: Array | None) -> Terms
     variables = {name: _levels(text, column.take(complete)) for name, column in columns.items()}
     _check_size(text, variables)
     bare = {factor for term in expand(text) for factor in term}
+    for factor in sorted(bare - set(columns)):
+        check_operators(factor)
     factors = [name for name, column in columns.items() if name in bare and not column.numeric]
     frame = _frame(variables, _values(text, variables, columns, factors), complete)
     calls = set(re.findall(r"(\w+)\s*\(", text))

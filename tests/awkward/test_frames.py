@@ -115,6 +115,12 @@ def test_stateful_terms_hold_with_counts_and_on_new_rows(term):
     pd.testing.assert_frame_equal(fit.predict(data[1:3]), fit.predict(expanded).iloc[:2])
 
 
+def test_conditions_can_be_counted_as_the_refusal_advises():
+    data = load("cov").assign(risks=lambda own: (own["x"] > 0).astype(int) + (own["x"] > 1))
+    counted = lc.fit(f"{MODEL}; C ~ I(1 * (x > 0) + (x > 1))", data)
+    np.testing.assert_allclose(counted.params, lc.fit(f"{MODEL}; C ~ risks", data).params)
+
+
 @pytest.mark.parametrize(
     ("term", "words"),
     [
@@ -122,6 +128,10 @@ def test_stateful_terms_hold_with_counts_and_on_new_rows(term):
         ("I(x > np.median(x))", "depends on the other rows"),
         ("lag(x)", "depends on the other rows"),
         ("log(x)", r"log\(x\) is infinite or undefined"),
+        ("I((x > 0) + (x > 1))", "adds two conditions"),
+        ("log(1 + (x.between(0, 1) + ~(x > 2) * (x > 0)))", "adds two conditions"),
+        ("I(x^2)", r"Write \*\* instead"),
+        ("I(x.astype('int')^2)", r"Write \*\* instead"),
         ("foo(x)", "'foo' is not defined"),
     ],
 )
