@@ -182,7 +182,7 @@ def _reconsidered(found: Search, tick: Tick) -> Search:
     if not maxima or maxima[0].llf < best.llf + SAME:
         return found
     solution = polish(problem, maxima[0].theta, workspace, tick)
-    if solution.llf > best.llf and not is_collapsed(workspace, solution.theta):
+    if solution.llf > best.llf and not is_collapsed(workspace, solution.theta, problem.fixed):
         others = (Maximum(best.theta, best.llf, found.hits), *found.others)
         return replace(found, solution=solution, hits=0, others=others)
     return found

@@ -42,7 +42,8 @@ def _finished(problem: Problem, rough: list[Maximum], best: float) -> list[Maxim
     workspace, exact = Workspace(problem.model), []
     for own in search.distinct(problem, rough, workspace):
         solution = search.polish(problem, own.theta, workspace)
-        if abs(solution.llf - best) > search.SAME and not is_collapsed(workspace, solution.theta):
+        other = abs(solution.llf - best) > search.SAME
+        if other and not is_collapsed(workspace, solution.theta, problem.fixed):
             exact.append(Maximum(solution.theta, solution.llf, own.hits))
     merged: list[Maximum] = []
     for own in sorted(exact, key=lambda own: -own.llf):

@@ -70,7 +70,7 @@ def analyse(
     fit = Fit(
         design.spec,
         theta[:size],
-        replace(covariance, geometry=geometry, df=df),
+        replace(covariance, geometry=geometry, df=df, counted=source.covariance.counted),
         solution.llf,
         round(design.sample.nobs, 6),
         solution.converged,

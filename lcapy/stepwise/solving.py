@@ -54,7 +54,7 @@ def weighted_fits(
         theta[moving] = new = space.maximize(here, sums, Step(1e-13))
         change = np.abs(space.straighten(new) - space.straighten(here)).max(axis=1)
         done = change < tolerance
-        rested[moving], gone[moving] = done, collapsed(problem.model, new, sums)[0]
+        rested[moving], gone[moving] = done, collapsed(problem.model, new, sums, problem.fixed)[0]
         moving = moving[~done & np.isfinite(change)]
         if not len(moving):
             break
@@ -80,7 +80,7 @@ def maximum(problem: Problem, start: Array) -> Solution:
             return newton.evaluate(problem, theta[0], converged=True)
     workspace = Workspace(problem.model)
     solution = search.polish(problem, start, workspace)
-    gone = is_collapsed(workspace, solution.theta)
+    gone = is_collapsed(workspace, solution.theta, problem.fixed)
     if signed:
         if gone or not solution.converged:
             raise NoMaximum(

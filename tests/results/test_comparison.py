@@ -220,7 +220,7 @@ def test_proportions_give_estimates_but_no_tests_or_criteria(group, tmp_path):
         with pytest.warns(lc.LcapyWarning, match="not_counts"):
             result = analysis(formula)
         assert [finding.code for finding in result.diagnostics].count("not_counts") == 1
-        assert group or result.frame["std_err"].isna().all()
+        assert result.frame["std_err"].isna().all()
 
 
 def test_percentages_warn_but_a_hundred_cases_do_not():
