@@ -41,19 +41,19 @@ def local_search(
 ) -> Found:
     """`found`, with the maxima that variations of its best lead to.
 
-    One short round is enough if none of the best's classes is tiny and many starts agreed on it;
-    or, where rounds are dear, if three did. It is shorter still if three quarters did: in 555 such
-    fits of simulated data, no longer round gained anything.
+    One short round is enough if none of the best's classes is tiny and many starts agreed on it.
+    It is shorter still if three quarters did: in 555 such fits of simulated data, no longer round
+    gained anything.
     """
     noise = resolution(workspace, found)
-    cheap = workspace.elements * problem.model.units < 40_000
     hits = hits_within(found.maxima, 0.05 + 2 * noise)
-    agreed = hits >= max(0.3 * starts * cheap, 3)
+    agreed = hits >= max(0.3 * starts, 3)
     short = 12 if max(0.75 * starts, 30) <= hits and starts < _THOROUGH else 40
     tiny = np.clip(25 / workspace.total_weight, 0.01, 0.05)
     agreed &= pilot.smallest_class(found.maxima[0].theta) > tiny
     if pilot.model.units < problem.model.units:
-        pilot = Pilot(problem, 2 * PILOT if agreed else _LARGE_PILOT, pilot.null)
+        size, best_so_far = (2 * PILOT, None) if agreed else (_LARGE_PILOT, found.maxima[0].theta)
+        pilot = Pilot(problem, size, pilot.null, best_so_far)
     failures, patience = 0, np.clip(_PATIENCE * starts, 48, 1_000)
     for _ in range(40):
         best, *rest = thinned(found.maxima, noise)

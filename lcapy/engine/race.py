@@ -90,7 +90,7 @@ def warmed(problem: Problem, theta: Array, hits: Array, tick: Tick) -> tuple[Arr
     while sizes[0] >= 3 * _LEAST_SAMPLE:
         sizes.insert(0, max(sizes[0] // 8, _LEAST_SAMPLE))
     for size in sizes[:-1]:
-        sample = subsample(problem.model, size)
+        sample = subsample(problem.model, size, problem.model.extremity)
         sample = replace(sample, weights=sample.weights * size / sample.weights.sum())
         climb = Climb(problem, Workspace(sample, np.float32), theta)
         climb.hits, climb.sets_aside = hits, True

@@ -6,22 +6,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from lcapy.arrays import Array
+from lcapy.engine import threads
+from lcapy.engine.expectation import Workspace, normalize
 from lcapy.engine.model import Model
 
 _ORDINARY = 10  # a squared standard score
 
 
-def subsample(model: Model, size: int, like: Model | None = None) -> Model:
+def subsample(model: Model, size: int, extremity: Array | None) -> Model:
     """A systematic sample of at most `size` units, weighted to stand for all.
 
-    Units are drawn in proportion to their weights; outliers and rare levels of a predictor more
-    often, up to certainty, though they never take more than a third of the sample. `like` is
-    another model of the same units, whose sample to take.
+    Units are drawn in proportion to their weights. Those of high `extremity` are drawn more often,
+    up to certainty, though they never take more than a third of the sample.
     """
     if model.units <= size:
         return model
     odds, total = model.weights, model.weights.sum()
-    if (extremity := (like or model).extremity) is not None:
+    if extremity is not None:
         extra = np.clip(odds * (extremity / _ORDINARY - 1), 0, 1.5 * total / size)
         odds = odds + extra * (total / max(2 * extra.sum(), total))
     edges = np.cumsum(odds)
@@ -29,3 +31,12 @@ def subsample(model: Model, size: int, like: Model | None = None) -> Model:
     units = np.unique(np.searchsorted(edges, (np.arange(size) + 0.5) * stride))
     weights = model.weights[units] * np.maximum(stride / odds[units], 1)
     return replace(model.take(units), weights=weights * (total / weights.sum()))
+
+
+def misfit(model: Model, theta: Array, count: int) -> Array:
+    """The model's extremity, but highest for the `count` units that `theta` fits worst."""
+    densities = Workspace(model).joint(theta)
+    llf = [normalize(densities(units)[1])[0] for units in threads.slices(model.units, 8_192)]
+    found = np.zeros(model.units) if model.extremity is None else model.extremity.copy()
+    found[np.argpartition(np.concatenate(llf), count)[:count]] = 1e12
+    return found

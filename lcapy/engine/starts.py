@@ -16,7 +16,7 @@ from lcapy.engine.blocks.normal_items import NormalItems
 from lcapy.engine.expectation import Workspace, log_joint, normalize
 from lcapy.engine.model import Model
 from lcapy.engine.problem import Problem
-from lcapy.engine.sampling import subsample
+from lcapy.engine.sampling import misfit, subsample
 from lcapy.engine.space.affine import AffinePart
 from lcapy.engine.space.base import Step
 from lcapy.families.base import LOG_ZERO
@@ -55,10 +55,19 @@ def fit_partition(
 
 
 class Pilot:
-    """A sample of at most `size` units, on which partitions are drawn and fitted."""
+    """A sample of at most `size` units, on which partitions are drawn and fitted.
 
-    def __init__(self, problem: Problem, size: int, null: Array | None = None) -> None:
-        self.problem, model = problem, subsample(problem.model, size)
+    A fifth of it are the units that `best` fits worst, since a rare class would be among them.
+    """
+
+    def __init__(
+        self, problem: Problem, size: int, null: Array | None = None, best: Array | None = None
+    ) -> None:
+        model, self.extremity, self._least_odds = problem.model, None, 0.0
+        if model.units > size:
+            self.extremity = model.extremity if best is None else misfit(model, best, size // 5)
+            model, self._least_odds = subsample(model, size, self.extremity), 1 / size
+        self.problem = problem
         self.model, self.workspace = model, Workspace(model, np.float32)
         self.share = model.weights / model.weights.sum()
         self.case = model.weights.sum() / max(model.units, min(model.weights.sum(), size), 30)
@@ -277,7 +286,7 @@ class Pilot:
     def ill_fitted(self, density: Array) -> Array:
         """Probabilities of drawing each row, highest for those of low log `density`."""
         surprise = np.argsort(np.argsort(-density)) / len(density)
-        odds = self.share * (0.1 + surprise**4)
+        odds = np.maximum(self.share, self._least_odds) * (0.1 + surprise**4)
         return np.asarray(odds / odds.sum())
 
 

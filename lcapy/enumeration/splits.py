@@ -20,7 +20,7 @@ def splits(
 
     `smaller` describes the same units as the problem of `pilot`, whose size is `PILOT`.
     """
-    sample = subsample(smaller, PILOT, like=pilot.problem.model)
+    sample = subsample(smaller, PILOT, pilot.extremity)
     density, posteriors = _widened(sample, theta, pilot.model.shape, 0.05)
     return pilot.vary(rng, pilot.null, posteriors, density, count, victim=-1)
 

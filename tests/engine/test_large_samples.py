@@ -50,7 +50,7 @@ def test_samples_lead_to_the_maximum_that_all_rows_do(formula, make, seed, monke
 def test_a_sample_keeps_outliers_at_their_own_weight_and_stands_for_the_rest():
     data = with_outliers(20_000, 0)
     model = lc.fit("y0..y4 ~ 1 | C(1)", data).design.problem.model
-    sample = subsample(model, 2_000)
+    sample = subsample(model, 2_000, model.extremity)
     (values,), (drawn,) = (
         [term.block.values for term in own.terms if term.block.columns()] for own in (model, sample)
     )
