@@ -13,15 +13,8 @@ import numpy as np
 from lcapy.design.columns import Column, Level, Reader, label
 from lcapy.errors import DataError, ModelError, listing, suggest
 from lcapy.inference.covariance import Estimates
-from lcapy.results.scenarios import (
-    NOTHING_HELD,
-    Held,
-    Inputs,
-    Population,
-    Scenario,
-    inputs_of,
-    population,
-)
+from lcapy.results.held import NOTHING_HELD, Held
+from lcapy.results.scenarios import Inputs, Population, Scenario, inputs_of, population
 from lcapy.syntax.rhs import names_in
 
 if TYPE_CHECKING:
