@@ -15,6 +15,7 @@ from lcapy.design.settings import Settings
 from lcapy.engine import newton, threads
 from lcapy.engine.expectation import log_joint, normalize
 from lcapy.engine.information import information
+from lcapy.engine.matrices import Matrix
 from lcapy.engine.model import Model
 from lcapy.engine.problem import Problem
 from lcapy.errors import Diagnostic, ModelError
@@ -31,7 +32,8 @@ if TYPE_CHECKING:
 
 MOST_DRAWS = 100_000
 _TOLERABLE_FAILURES = 0.1
-_CREEPING, _RUNAWAY = 1.5, 3.0  # a replicate's move, over one more than that of its predictions
+_FAR = 3  # standard errors
+_FADING, _VANISHED = 0.1, 1e-3  # shares of the information that a replicate's move leaves
 
 
 def bootstrap(
@@ -175,40 +177,60 @@ def finite_moves(
     would trim the distribution's tail. So it gets the move that its predictions make.
     """
     moves, ran_away = coordinates(geometry, theta - estimates), np.zeros(len(theta), bool)
-    unbounded = abs(geometry.free).T @ (problem.space.simplex < 0) > 0
+    unbounded = abs(geometry.free).T @ problem.space.unbounded > 0
     unbounded &= ~unobserved.directions(geometry)
-    usable = np.full(len(theta), converged)
-    far = (abs(moves) > 3 * np.sqrt(geometry.inverse.diagonal()))[:, unbounded].any(axis=1)
-
-    # Fixed class weights leave traces of other cases in an emptied cell, which stop it part way.
-    limit = _RUNAWAY if problem.model.assigned is None else _CREEPING
-
-    def excess(move: Array, bounded: Array) -> float:
-        return float((abs(move) / (abs(bounded) + 1))[unbounded].max(initial=0))
+    usable, basis = np.full(len(theta), converged), geometry.free[:, np.flatnonzero(unbounded)]
+    # Nothing is judged one axis at a time, because the axes depend on the base class.
+    spread = geometry.inverse[np.ix_(unbounded, unbounded)] + 1e-9 * np.eye(basis.shape[1])
+    own = moves[:, unbounded].T
+    far = (own * np.linalg.solve(spread, own)).sum(axis=0) > _FAR**2
 
     for at in np.flatnonzero(far | ~usable).tolist():
         model = model_of(at)
-        bounded = _predicted_move(model, geometry, estimates, theta[at])
-        if (_CREEPING if usable[at] else -1) < excess(moves[at], bounded) <= limit:
+        verdict = _judged(model, basis, estimates, theta[at], moves[at, unbounded])
+        if not verdict.separated and (verdict.fading or not usable[at]):
             # EM only creeps towards infinity, where Newton's steps keep their length.
             finished = newton.finish(replace(problem, model=model), theta[at])
             moves[at] = coordinates(geometry, finished.theta[None] - estimates)[0]
             usable[at] |= finished.converged
-        if excess(moves[at], bounded) > limit:
-            moves[at, unbounded], ran_away[at] = bounded[unbounded], True
+            verdict = _judged(model, basis, estimates, finished.theta, moves[at, unbounded])
+        if verdict.separated:
+            moves[at, unbounded], ran_away[at] = verdict.predicted, True
     return Moves(moves, ran_away, usable | ran_away)
 
 
-def _predicted_move(model: Model, geometry: Geometry, estimates: Array, theta: Array) -> Array:
-    """The move that, to first order, takes the fit's predictions to a replicate's.
+class _Verdict(NamedTuple):
+    """Whether a replicate's information fades or is gone, and if so its predictions' move."""
 
-    It is one scoring step from the estimates on the replicate's completed data, in directions of
-    unit information. For a logit that is X'(p* - p), which stays finite under separation.
+    fading: bool = False
+    separated: bool = False
+    predicted: Array | None = None
+
+
+def _judged(model: Model, basis: Matrix, estimates: Array, theta: Array, move: Array) -> _Verdict:
+    """Compare a replicate's completed data at `theta` and at the fit's `estimates`.
+
+    `basis` has unit information in the fit. The predictions' move is one scoring step from the
+    estimates. For a logit that is X'(p* - p), which stays finite under separation.
     """
-    if model.assigned is None:
+    if not len(move):
+        return _Verdict()
+    has_fixed_classes = model.assigned is not None
+    if not has_fixed_classes:
         model = replace(model, assigned=normalize(log_joint(model, theta))[1])
-    move: Array = geometry.free.T @ information(model, estimates, geometry.free).gradient
-    return move
+    left, axes = np.linalg.eigh(np.nan_to_num(information(model, theta, basis).observed))
+    left = abs(left)
+    if left.min() >= _FADING:
+        return _Verdict()
+    start = information(model, estimates, basis)
+    # What was lost with the cases that were not drawn is no sign of separation.
+    share = left / np.clip((axes * (start.observed @ axes)).sum(axis=0), _VANISHED, 1)
+    fading, separated = share < _FADING, share < _VANISHED
+    if has_fixed_classes:
+        # Traces of other cases stop an emptied cell part way. With under half a case left, even
+        # so long a move is within two of the replicate's own standard errors.
+        separated |= fading & (left * (move @ axes) ** 2 < 2**2)
+    return _Verdict(bool(fading.any()), bool(separated.any()), basis.T @ start.gradient)
 
 
 def coordinates(geometry: Geometry, changes: Array) -> Array:
