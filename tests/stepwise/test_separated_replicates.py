@@ -77,3 +77,18 @@ def test_traces_of_posterior_do_not_hide_a_separated_replicate(method):
     result = fit.distal("rare ~ half", method, **drawn)
     assert result.bse["rare~half[2]"] == pytest.approx(np.sqrt(2 + 2 / 74), rel=0.2)
     assert runaways(result) == runaways(fit.distal("rare ~ half", "modal", **drawn))
+
+
+@pytest.mark.parametrize("method", ["bch", "two-step", "proportional"])
+def test_the_base_class_changes_neither_the_count_nor_the_errors(method):
+    rng, member = np.random.default_rng(0), np.repeat([0, 1, 2], [250, 150, 100])
+    chances = np.repeat([[0.9, 0.9], [0.9, 0.1], [0.1, 0.1]], 5, axis=1)
+    data = pd.DataFrame(rng.binomial(1, chances[member]), columns=[f"y{j}" for j in range(10)])
+    rare = np.repeat([1, 0, 1, 0, 1, 0], [30, 220, 15, 135, 2, 98])
+    fit, counts, errors = lc.fit("y0..y9 ~ 1 | C(3)", data.assign(rare=rare)), set(), []
+    for order in ([1, 2, 3], [3, 1, 2]):
+        result = fit.reorder(order).covariates("rare", method, vce="bootstrap", draws=DRAWS)
+        counts.add(runaways(result))
+        errors.append(result.margins(dydx="rare").frame["std_err"].to_numpy()[np.argsort(order)])
+    assert len(counts) == 1
+    np.testing.assert_allclose(*errors, rtol=1e-3)
