@@ -109,7 +109,7 @@ class Model:
 
     @cached_property
     def extremity(self) -> Array | None:
-        """Each unit's largest squared standard score; None if there are only discrete items."""
+        """How far out each unit's rows lie, in squared standard scores; None for discrete items."""
         found = [
             term.to_units(own, self.units)
             for term in self.terms

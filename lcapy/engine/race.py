@@ -21,6 +21,7 @@ MOST_STEPS = 1_000
 TOLERANCE = 2e-3  # of the log likelihood, over a few steps
 PILOT = 1_000
 _LEAST_SAMPLE = 5_000  # smaller samples lead starts to maxima of their own
+_SHARING = 10  # starts on one sample, whose accidents can mislead them all
 Tick = Callable[[], None] | None
 
 
@@ -90,18 +91,29 @@ def warmed(problem: Problem, theta: Array, hits: Array, tick: Tick) -> tuple[Arr
     while sizes[0] >= 3 * _LEAST_SAMPLE:
         sizes.insert(0, max(sizes[0] // 8, _LEAST_SAMPLE))
     for size in sizes[:-1]:
-        sample = subsample(problem.model, size, problem.model.extremity)
-        sample = replace(sample, weights=sample.weights * size / sample.weights.sum())
-        climb = Climb(problem, Workspace(sample, np.float32), theta)
-        climb.hits, climb.sets_aside = hits, True
-        # What a sample lacks need not be impossible, and a climb never returns from infinity.
-        climb.floor = 2 / size
-        if problem.space.unbounded.any():
-            climb.penalty = Penalty(problem.initial, problem.space.unbounded.astype(float))
-        climb.run(50, TOLERANCE, race=True, to_beat=None, tick=tick)
-        kept = climb.state != State.MERGED
-        theta, hits = climb.theta[kept], climb.hits[kept]
+        parts = min(max(len(theta) // _SHARING, 1), 8)
+        climbs = [
+            _on_sample(problem, size, (at + 0.5) / parts, theta[at::parts], hits[at::parts], tick)
+            for at in range(parts)
+        ]
+        theta, hits = map(np.concatenate, zip(*climbs, strict=True))
     return theta, hits
+
+
+def _on_sample(
+    problem: Problem, size: int, offset: float, theta: Array, hits: Array, tick: Tick
+) -> tuple[Array, Array]:
+    sample = subsample(problem.model, size, problem.model.extremity, offset)
+    sample = replace(sample, weights=sample.weights * size / sample.weights.sum())
+    climb = Climb(problem, Workspace(sample, np.float32), theta)
+    climb.hits[:], climb.sets_aside = hits, True
+    # What a sample lacks need not be impossible, and a climb never returns from infinity.
+    climb.floor = 2 / size
+    if problem.space.unbounded.any():
+        climb.penalty = Penalty(problem.initial, problem.space.unbounded.astype(float))
+    climb.run(50, TOLERANCE, race=True, to_beat=None, tick=tick)
+    kept = climb.state != State.MERGED
+    return climb.theta[kept], climb.hits[kept]
 
 
 def race_starts(

@@ -107,3 +107,13 @@ def test_a_narrow_start_that_trails_waits_for_double_precision_and_can_still_win
         climb.run(1_000, 2e-3, race=True)
     assert climb.state[0] == State.CONVERGED
     assert climb.llf[0] == pytest.approx(fit.llf, abs=0.01)
+
+
+def test_one_unlucky_sample_does_not_mislead_every_start(monkeypatch):
+    rng, rows = np.random.default_rng(32), 24_000
+    member, x = rng.choice(3, rows, p=[0.55, 0.3, 0.15]), rng.normal(size=rows)
+    data = pd.DataFrame({"x": x, "y": rng.poisson(np.exp(rng.normal(member, 1.5)))})
+    sampled = lc.fit("y ~ x | C(3), family=poisson", data, progress=False)
+    monkeypatch.setattr(race, "_LEAST_SAMPLE", rows)
+    whole = lc.fit("y ~ x | C(3), family=poisson", data, progress=False)
+    assert sampled.llf == pytest.approx(whole.llf, abs=1e-4)
