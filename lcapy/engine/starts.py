@@ -242,6 +242,12 @@ class Pilot:
         taken = host * _logistic(along - cut, 4)
         # ... or gather the neighbours of a row.
         taken = np.where(split, taken, self.neighbourhoods(rng, axis, density, count, 0.005, 0.2))
+        if self.problem.space.shares_variances:
+            # ... or take one of the worst rows alone, which a shared variance lets a class do.
+            alone, worst = np.flatnonzero(rng.random(count) < 0.2), np.argsort(density)
+            ranks = rng.geometric(0.25, len(alone)).clip(max=len(worst)) - 1
+            split[alone], taken[alone] = False, 0
+            taken[alone, worst[ranks]] = 1
         classes -= np.where(split, classes == host, classes) * taken
         classes[victims, each] = taken
         return classes.clip(1e-5, np.inf)

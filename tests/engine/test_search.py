@@ -107,3 +107,15 @@ def test_a_tight_handful_has_collapsed_though_classes_have_their_own_equations(s
     variances, shares = fit.params.filter(like="var"), fit.lcprob().frame["estimate"].to_numpy()
     tight = variances.to_numpy() < 0.01 * (variances @ shares)
     assert not (tight & (300 * shares < [11, 8])).any()
+
+
+@pytest.mark.filterwarnings("ignore::lcapy.LcapyWarning")
+def test_a_shared_variance_lets_two_outliers_have_a_class():
+    rng = np.random.default_rng(4)
+    member = rng.choice(3, 500, p=[0.55, 0.3, 0.15])
+    person = np.repeat(np.arange(500), np.where(np.arange(500) < 20, 100, 2))
+    data = pd.DataFrame({"person": person, "x": rng.normal(size=len(person))})
+    data["y"] = member[person] + rng.standard_t(2, len(person)) + data.x
+    fits = [lc.fit("y ~ x | C(3)", data, id="person", seed=own, progress=False) for own in range(3)]
+    assert np.ptp([fit.llf for fit in fits]) < 1e-4
+    assert round(500 * fits[0].lcprob().frame["estimate"].min()) == 2
