@@ -6,6 +6,7 @@ import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.engine import prospecting
+from lcapy.engine.collapse import spreads
 from lcapy.engine.expectation import Workspace
 from lcapy.engine.problem import Problem
 from lcapy.engine.race import (
@@ -43,11 +44,14 @@ def local_search(
 
     One short round is enough if none of the best's classes is tiny and many starts agreed on it.
     It is shorter still if three quarters did: in 555 such fits of simulated data, no longer round
-    gained anything.
+    gained anything. A thorough search needs three quarters if classes have their own variances,
+    since a narrow class often lies where no start goes.
     """
     noise = resolution(workspace, found)
     hits = hits_within(found.maxima, 0.05 + 2 * noise)
-    agreed = hits >= max(0.3 * starts, 3)
+    can_narrow = spreads(problem.model, problem.initial[None]) and starts >= _THOROUGH
+    needed = 0.75 if can_narrow and not problem.space.shares_variances else 0.3
+    agreed = hits >= max(needed * starts, 3)
     short = 12 if max(0.75 * starts, 30) <= hits and starts < _THOROUGH else 40
     tiny = np.clip(25 / workspace.total_weight, 0.01, 0.05)
     agreed &= pilot.smallest_class(found.maxima[0].theta) > tiny
