@@ -6,7 +6,6 @@ import numpy as np
 
 from lcapy.arrays import Array
 from lcapy.engine import prospecting
-from lcapy.engine.collapse import spreads
 from lcapy.engine.expectation import Workspace
 from lcapy.engine.problem import Problem
 from lcapy.engine.race import (
@@ -44,13 +43,13 @@ def local_search(
 
     One short round is enough if none of the best's classes is tiny and many starts agreed on it.
     It is shorter still if three quarters did: in 555 such fits of simulated data, no longer round
-    gained anything. A thorough search needs three quarters if classes have their own variances,
-    since a narrow class often lies where no start goes.
+    gained anything. A thorough search needs three quarters for profiles with their own variances,
+    whose narrow classes often lie where no start goes. In regressions it would find coincidences.
     """
     noise = resolution(workspace, found)
     hits = hits_within(found.maxima, 0.05 + 2 * noise)
-    can_narrow = spreads(problem.model, problem.initial[None]) and starts >= _THOROUGH
-    needed = 0.75 if can_narrow and not problem.space.shares_variances else 0.3
+    free_profiles = len(problem.space.deviations) and not problem.space.shares_variances
+    needed = 0.75 if free_profiles and starts >= _THOROUGH else 0.3
     agreed = hits >= max(needed * starts, 3)
     short = 12 if max(0.75 * starts, 30) <= hits and starts < _THOROUGH else 40
     tiny = np.clip(25 / workspace.total_weight, 0.01, 0.05)
