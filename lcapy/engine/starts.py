@@ -57,7 +57,7 @@ def fit_partition(
 class Pilot:
     """A sample of at most `size` units, on which partitions are drawn and fitted.
 
-    A fifth of it are the units that `best` fits worst, since a rare class would be among them.
+    Given `best`, a fifth are the units that it fits worst, since a rare class would be among them.
     """
 
     def __init__(
